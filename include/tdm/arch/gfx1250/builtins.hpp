@@ -1,0 +1,272 @@
+// The gfx1250 instructions under windows, barriers and pipelines.
+//
+// Operand counts and types are read off each builtin's signature, never off a version number.
+// On other AMD targets all of this compiles, and what the chip lacks traps.
+#pragma once
+
+#include "tdm/fields.hpp"
+#include "tdm/limits.hpp"
+
+#if defined(__gfx1250__)
+#define TDM_DETAIL_ON_GFX1250(...) __VA_ARGS__
+#else
+#define TDM_DETAIL_ON_GFX1250(...) __builtin_trap()
+#endif
+
+namespace tdm::detail::arch {
+
+template <class T, int N>
+using vector __attribute__((ext_vector_type(N))) = T;
+
+template <class T>
+using lds_pointer = __attribute__((address_space(3))) T*;
+
+/// The optimiser believes that transfers and their waits touch no memory. This tells it otherwise.
+TDM_DEVICE void compiler_fence() { asm volatile("" ::: "memory"); }
+
+[[noreturn]] TDM_DEVICE void trap() { __builtin_trap(); }
+
+TDM_DEVICE int uniform(int value) { return __builtin_amdgcn_readfirstlane(value); }
+
+/// Pins a wave-uniform value in a scalar register. The optimiser then cannot merge later arithmetic
+/// with earlier into forms that only the vector unit has.
+TDM_DEVICE unsigned pinned(unsigned value) {
+  auto scalar = static_cast<unsigned>(uniform(static_cast<int>(value)));
+  asm("" : "+s"(scalar));
+  return scalar;
+}
+
+TDM_DEVICE std::uint64_t pinned(std::uint64_t value) {
+  std::uint64_t scalar = static_cast<unsigned>(uniform(static_cast<int>(value)));
+  scalar |= std::uint64_t{static_cast<unsigned>(uniform(static_cast<int>(value >> 32)))} << 32;
+  asm("" : "+s"(scalar));
+  return scalar;
+}
+
+/// Replaces one half of a dword. Written with shifts, this too would go to the vector unit.
+TDM_DEVICE std::uint32_t with_half(std::uint32_t word, int half, std::uint16_t value) {
+  auto halves = __builtin_bit_cast(vector<std::uint16_t, 2>, word);
+  halves[half] = value;
+  return __builtin_bit_cast(std::uint32_t, halves);
+}
+
+TDM_DEVICE int read_lane(int value, int lane) { return __builtin_amdgcn_readlane(value, lane); }
+TDM_DEVICE int thread_id() { return static_cast<int>(__builtin_amdgcn_workitem_id_x()); }
+TDM_DEVICE int workgroup_threads() { return __builtin_amdgcn_workgroup_size_x(); }
+
+TDM_DEVICE int shuffle_xor(int value, int mask) {
+  return __builtin_amdgcn_ds_bpermute(((thread_id() % wave_size) ^ mask) * 4, value);
+}
+
+TDM_DEVICE int workgroup_id(int axis) {
+  if (axis == 0) return static_cast<int>(__builtin_amdgcn_workgroup_id_x());
+  if (axis == 1) return static_cast<int>(__builtin_amdgcn_workgroup_id_y());
+  return static_cast<int>(__builtin_amdgcn_workgroup_id_z());
+}
+
+TDM_DEVICE int grid_size(int axis) {
+  // The hidden kernel arguments start with the three workgroup counts.
+  return ((const __attribute__((address_space(4))) int*)__builtin_amdgcn_implicitarg_ptr())[axis];
+}
+
+/// Outside a cluster launch nothing promises what the cluster registers hold.
+TDM_DEVICE bool in_cluster() {
+#if defined(__gfx1250__)
+  constexpr int ib_sts2_bits_9_to_6 = 28 | (6 << 6) | (3 << 11);
+  return __builtin_amdgcn_s_getreg(ib_sts2_bits_9_to_6) != 0;
+#else
+  return false;
+#endif
+}
+
+TDM_DEVICE int cluster_position([[maybe_unused]] int axis) {
+  if (!in_cluster()) return 0;
+  TDM_DETAIL_ON_GFX1250(
+      return static_cast<int>(axis == 0   ? __builtin_amdgcn_cluster_workgroup_id_x()
+                              : axis == 1 ? __builtin_amdgcn_cluster_workgroup_id_y()
+                                          : __builtin_amdgcn_cluster_workgroup_id_z()));
+}
+
+TDM_DEVICE int cluster_size([[maybe_unused]] int axis) {
+  if (!in_cluster()) return 1;
+  TDM_DETAIL_ON_GFX1250(
+      return 1 + static_cast<int>(axis == 0   ? __builtin_amdgcn_cluster_workgroup_max_id_x()
+                                  : axis == 1 ? __builtin_amdgcn_cluster_workgroup_max_id_y()
+                                              : __builtin_amdgcn_cluster_workgroup_max_id_z()));
+}
+
+TDM_DEVICE void* dynamic_lds() {
+  extern __attribute__((shared, aligned(1024))) unsigned char tdm_dynamic_lds[];
+  return tdm_dynamic_lds;
+}
+
+TDM_DEVICE std::uint32_t lds_offset(const void* pointer) {
+  return static_cast<std::uint32_t>(
+      reinterpret_cast<std::uintptr_t>((lds_pointer<const char>)pointer));
+}
+
+/// Waits for this wave's LDS reads and writes. The compiler adds no such wait before a transfer
+/// or a barrier, and may drop a fence in a workgroup of one wave.
+TDM_DEVICE void wait_lds() {
+  TDM_DETAIL_ON_GFX1250(asm volatile("s_wait_dscnt 0x0" :: : "memory"));
+}
+
+/// Orders this wave's LDS accesses before transfers that are issued later.
+TDM_DEVICE void fence_lds_for_transfers() { wait_lds(); }
+
+/// Execution only: no memory is ordered.
+TDM_DEVICE void workgroup_barrier() {
+  compiler_fence();
+  __builtin_amdgcn_s_barrier();
+  compiler_fence();
+}
+
+TDM_DEVICE void sync_workgroup() {
+  wait_lds();
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup", "global");
+  workgroup_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup", "global");
+}
+
+TDM_DEVICE void sync_cluster() {
+  TDM_DETAIL_ON_GFX1250(__builtin_amdgcn_fence(__ATOMIC_RELEASE, "cluster");
+                        __builtin_amdgcn_s_cluster_barrier();
+                        __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "cluster"));
+}
+
+/// Blocks until at most `Pending` of this wave's transfers are unfinished.
+template <int Pending>
+TDM_DEVICE void wait_transfers() {
+  constexpr int deepest = limits::max_outstanding_transfers - 1;
+  [[maybe_unused]] constexpr int count = Pending < deepest ? Pending : deepest;
+  TDM_DETAIL_ON_GFX1250(__builtin_amdgcn_s_wait_tensorcnt(count));
+  compiler_fence();
+}
+
+template <int Pending>
+TDM_DEVICE void wait_stores() {
+  wait_transfers<Pending>();
+}
+
+TDM_DEVICE void finish_stores() { wait_transfers<0>(); }
+
+// --- Tensor instructions ---
+
+using int4 = vector<int, 4>;
+using int8 = vector<int, 8>;
+
+template <class Vector>
+TDM_DEVICE Vector descriptor_group(const descriptor& d, int group) {
+  Vector words;
+  TDM_UNROLL
+  for (int i = 0; i < static_cast<int>(sizeof(Vector) / 4); ++i) {
+    words[i] = d.words[group_start(group) + i];
+  }
+  return words;
+}
+
+#if defined(__gfx1250__)
+template <class Group0>
+concept takes_six_operands = requires(Group0 g0, int8 g1, int4 g2) {
+  __builtin_amdgcn_tensor_load_to_lds(g0, g1, g2, g2, g1, 0);
+};
+
+template <class Group0>
+concept takes_five_operands = requires(Group0 g0, int8 g1, int4 g2) {
+  __builtin_amdgcn_tensor_load_to_lds(g0, g1, g2, g2, 0);
+};
+
+template <direction Way, int Policy, class Group0 = vector<unsigned, 4>>
+TDM_DEVICE void tensor_instruction(const descriptor& d) {
+  if constexpr (takes_six_operands<Group0> || takes_five_operands<Group0>) {
+    const auto g0 = descriptor_group<Group0>(d, 0);
+    const auto g1 = descriptor_group<int8>(d, 1);
+    const auto g2 = descriptor_group<int4>(d, 2);
+    const auto g3 = descriptor_group<int4>(d, 3);
+    if constexpr (takes_six_operands<Group0> && Way == direction::load) {
+      __builtin_amdgcn_tensor_load_to_lds(g0, g1, g2, g3, int8{}, Policy);
+    } else if constexpr (takes_six_operands<Group0>) {
+      __builtin_amdgcn_tensor_store_from_lds(g0, g1, g2, g3, int8{}, Policy);
+    } else if constexpr (Way == direction::load) {
+      __builtin_amdgcn_tensor_load_to_lds(g0, g1, g2, g3, Policy);
+    } else {
+      __builtin_amdgcn_tensor_store_from_lds(g0, g1, g2, g3, Policy);
+    }
+  } else {
+    static_assert(!__is_same(Group0, int4), "tdm: this compiler's tensor builtins are unknown");
+    tensor_instruction<Way, Policy, int4>(d);
+  }
+}
+#endif
+
+/// One transfer. Waits first if the wave already has as many outstanding as is safe.
+template <direction Way, int Policy>
+TDM_DEVICE void issue([[maybe_unused]] const descriptor& d) {
+  wait_transfers<limits::max_outstanding_transfers - 1>();
+  TDM_DETAIL_ON_GFX1250(tensor_instruction<Way, Policy>(d));
+}
+
+/// Asks for the line at each active lane's address to be brought into L2.
+TDM_DEVICE void prefetch_line([[maybe_unused]] std::uint64_t address) {
+  [[maybe_unused]] constexpr int shader_engine_scope = 1 << 3;
+  TDM_DETAIL_ON_GFX1250(__builtin_amdgcn_global_prefetch(
+      (const __attribute__((address_space(1))) void*)address, shader_engine_scope));
+}
+
+// --- Barriers in LDS: pending count in bits 28:0, phase in 31:29, reload count in 47:32 ---
+
+TDM_DEVICE void barrier_init(std::uint64_t& cell, int arrivals) {
+  const auto count = static_cast<std::uint64_t>(arrivals - 1);
+  cell = count | count << 32;
+}
+
+/// One arrival, ordered after the wave's LDS accesses. The instruction counts per active lane.
+TDM_DEVICE void barrier_arrive([[maybe_unused]] std::uint64_t& cell) {
+  compiler_fence();
+  if (thread_id() % wave_size == 0) {
+    TDM_DETAIL_ON_GFX1250(static_cast<void>(
+        __builtin_amdgcn_ds_atomic_barrier_arrive_rtn_b64((lds_pointer<long>)&cell, 1)));
+  }
+  __builtin_amdgcn_wave_barrier();
+  compiler_fence();
+}
+
+TDM_DEVICE void barrier_wait(std::uint64_t& cell, int parity) {
+  const auto low = (lds_pointer<int>)&cell;
+  while (((uniform(__atomic_load_n(low, __ATOMIC_RELAXED)) >> 29) & 1) == parity) {
+    __builtin_amdgcn_s_sleep(1);
+  }
+  compiler_fence();
+}
+
+// --- Named barriers. The compiler picks their numbers, so they are only named by address. ---
+
+template <class Owner, int Count>
+struct named_barrier_set {
+#if defined(__gfx1250__)
+  TDM_DEVICE static __amdgpu_named_workgroup_barrier_t* at(int index) {
+    __attribute__((shared)) __amdgpu_named_workgroup_barrier_t barriers[Count];
+    return &barriers[index];
+  }
+#endif
+
+  TDM_DEVICE static void init([[maybe_unused]] int index, [[maybe_unused]] int waves) {
+    TDM_DETAIL_ON_GFX1250(__builtin_amdgcn_s_barrier_init(at(index), waves));
+  }
+
+  TDM_DEVICE static void signal([[maybe_unused]] int index) {
+    compiler_fence();
+    TDM_DETAIL_ON_GFX1250(__builtin_amdgcn_s_barrier_signal_var(at(index), 0));
+  }
+
+  /// A wave that joins after the phase completes misses the wake-up, so each waiter joins and
+  /// then counts as an arrival.
+  TDM_DEVICE static void signal_and_wait(int index) {
+    TDM_DETAIL_ON_GFX1250(__builtin_amdgcn_s_barrier_join(at(index)));
+    signal(index);
+    TDM_DETAIL_ON_GFX1250(__builtin_amdgcn_s_barrier_wait(1));
+    compiler_fence();
+  }
+};
+
+}  // namespace tdm::detail::arch

@@ -1,0 +1,259 @@
+// A window's transfers on gfx1250. Its descriptors can also be made on the host.
+#pragma once
+
+#include "tdm/arch/gfx1250/pieces.hpp"
+#include "tdm/device.hpp"
+#include "tdm/fields.hpp"
+
+namespace tdm::detail::arch {
+
+template <class Spec>
+class engine {
+  using cut = pieces<Spec>;
+  using layout = typename Spec::layout;
+  using place = placement<Spec>;
+  static constexpr int rank = Spec::rank;
+  static constexpr int size = Spec::element_bytes;
+  static constexpr int columns = Spec::pass_shape::extent(rank - 1);
+  static constexpr int pass_bytes = Spec::share * cut::step_bytes(0);
+  /// The address is kept as the top half of group 0, so that a move is one addition.
+  static constexpr std::uint64_t type_bits = std::uint64_t{descriptor_type} << 62;
+  static constexpr std::uint64_t address_mask = (std::uint64_t{1} << limits::address_bits) - 1;
+
+ public:
+  using argument = tensor<const typename Spec::element, rank>;
+
+  /// Whether one iterating descriptor can move all passes, when they are in bounds.
+  static constexpr bool can_iterate =
+      Spec::passes > 1 && Spec::passes* pass_bytes < limits::hanging_transfer_bytes;
+  static constexpr int max_transfers = Spec::passes * cut::count;
+  static constexpr int transfers = can_iterate ? 1 : max_transfers;
+
+  static argument bind(const argument& source) { return source; }
+
+  TDM_HOST_DEVICE engine(const argument& source, const coordinates<rank>& origin)
+      : address_((reinterpret_cast<std::uintptr_t>(source.data) & address_mask) | type_bits) {
+    TDM_UNROLL
+    for (int k = 0; k < rank; ++k) {
+      shape_[k] = static_cast<unsigned>(source.shape[k]);
+      pitch_[k] = k == rank - 1 ? 1 : source.pitch[k];
+      left_[k] = shape_[k];
+      move(k, origin[k]);
+    }
+#if TDM_DEVICE_PASS
+    live_count_ = pinned(live_count_);
+    TDM_UNROLL
+    for (unsigned& left : left_) left = pinned(left);
+#endif
+  }
+
+  TDM_HOST_DEVICE void move(int k, int steps) {
+    if (Spec::gathers && k == 0) return;
+    address_ += byte_offset(k, steps);
+    left_[k] -= steps;
+#if TDM_DEVICE_PASS
+    if (!__builtin_constant_p(steps) || steps != 0) address_ = pinned(address_);
+#endif
+  }
+
+  /// How many descriptors a transfer from here takes.
+  [[nodiscard]] TDM_HOST_DEVICE int transfers_here() const {
+    return iterates() ? 1 : max_transfers;
+  }
+
+  template <direction Way>
+  [[nodiscard]] TDM_HOST_DEVICE descriptor describe(const place& at, unsigned lds, int n) const {
+    descriptor d = iterates() ? iterating<Way>(at, lds) : piece<Way>(at, lds, n, true);
+    if constexpr (Spec::gathers) {
+      set_indices(d, [&](int j) TDM_INLINE { return index_at(at, n, j); });
+    }
+    return d;
+  }
+
+#if TDM_HIP
+  /// `done` gets one arrival, after the last byte. If not `live`, nothing moves or arrives.
+  template <direction Way, bool Arrives>
+  TDM_DEVICE void transfer(const place& at, const void* buffer, barrier* done, bool live) const {
+    constexpr int policy = Spec::caching::policy;
+    const unsigned lds = lds_offset(buffer);
+    if constexpr (can_iterate) {
+      if (live && iterates()) {
+        descriptor d = iterating<Way>(at, lds);
+        if constexpr (Arrives) set_barrier(d, lds_offset(done));
+        issue<Way, policy>(d);
+        return;
+      }
+    }
+    const auto send = [&](int n) TDM_INLINE {
+      descriptor d = piece<Way>(at, lds, n, live);
+      if constexpr (Spec::gathers) {
+        const int mine = static_cast<int>(live ? index_at(at, n, lane_id()) : 0);
+        set_indices(d, [&](int j) TDM_INLINE { return static_cast<unsigned>(read_lane(mine, j)); });
+      }
+      if constexpr (Arrives) {
+        const bool last = n + 1 == max_transfers || piece_rows(at, n + 1) == 0;
+        if (live && last && piece_rows(at, n) > 0) set_barrier(d, lds_offset(done));
+      }
+      issue<Way, policy>(d);
+    };
+    if constexpr (max_transfers <= 8 && !can_iterate) {
+      static_for<max_transfers>(send);
+    } else {
+      TDM_NO_UNROLL
+      for (int n = 0; n < max_transfers; ++n) send(n);
+    }
+    // A null descriptor does not arrive.
+    if (Arrives && live && at.own_rows() == 0) done->arrive();
+  }
+
+  TDM_DEVICE void prefetch(const place& at) const {
+    constexpr int line_elements = 128 / size;
+    constexpr int row_lines = ceil_div(rank == 1 ? Spec::share : columns, line_elements);
+    constexpr int rows = rank == 1 ? 1 : Spec::passes * pass_bytes / size / columns;
+    for (int line = lane_id(); line < rows * row_lines; line += wave_size) {
+      int offset[rank];
+      offset[rank - 1] = line % row_lines * line_elements;
+      int row = line / row_lines;
+      TDM_UNROLL
+      for (int k = rank - 2; k >= 0; --k) {
+        offset[k] = row % Spec::share_extent(k);
+        row /= Spec::share_extent(k);
+      }
+      bool inside = offset[0] < at.own_rows();
+      offset[0] += at.first_row() + row * Spec::pass_step;
+      if constexpr (Spec::gathers) {
+        offset[0] = inside ? static_cast<int>(at.list.data[at.origin[0] + offset[0]]) : 0;
+      }
+      std::uint64_t address = address_ & address_mask;
+      TDM_UNROLL
+      for (int k = 0; k < rank; ++k) {
+        inside = inside && static_cast<unsigned>(offset[k]) < bound(k);
+        address += byte_offset(k, offset[k]);
+      }
+      if (inside) prefetch_line(address);
+    }
+  }
+#endif
+
+ private:
+  [[nodiscard]] TDM_HOST_DEVICE std::uint64_t byte_offset(int k, int steps) const {
+    return static_cast<std::uint64_t>(std::int64_t{steps}) *
+           static_cast<std::uint64_t>(pitch_[k] * size);
+  }
+
+  /// Elements in bounds along dimension k, counted from `address_`. One unsigned comparison finds
+  /// both an origin past the end and a negative one.
+  [[nodiscard]] TDM_HOST_DEVICE unsigned bound(int k) const {
+    return left_[k] > shape_[k] ? 0 : left_[k];
+  }
+
+  /// `set`, for the fields that are whole halves of dwords.
+  template <field Which>
+  TDM_HOST_DEVICE static void set_halves(descriptor& d, std::uint64_t value) {
+#if TDM_DEVICE_PASS
+    constexpr field_info where = info(Which);
+    static_for<where.width / 16>([&](auto i) TDM_INLINE {
+      constexpr int half = 2 * group_start(where.group) + where.bit / 16 + i;
+      d.words[half / 2] =
+          with_half(d.words[half / 2], half % 2, static_cast<std::uint16_t>(value >> (16 * i)));
+    });
+#else
+    set(d, Which, value);
+#endif
+  }
+
+  /// Bounds cannot be trusted to cut a pass short, so only a window wholly inside iterates.
+  [[nodiscard]] TDM_HOST_DEVICE bool iterates() const {
+    if constexpr (!can_iterate) return false;
+    bool inside = static_cast<std::uint64_t>(pitch_[0]) <= limits::max_stride / Spec::pass_step;
+    TDM_UNROLL
+    for (int k = 0; k < rank; ++k) {
+      const unsigned reach = k == 0 ? (Spec::passes - 1) * Spec::pass_step : 0;
+      inside = inside && bound(k) >= reach + Spec::share_extent(k);
+    }
+    return inside;
+  }
+
+  [[nodiscard]] TDM_HOST_DEVICE static int piece_rows(const place& at, int n) {
+    const int whole = cut::extent(n % cut::count, 0);
+    if constexpr (!Spec::rows_vary) return whole;
+    return static_cast<int>(min<unsigned>(whole, remaining(at.own_rows(), cut::start(n, 0))));
+  }
+
+  [[nodiscard]] TDM_HOST_DEVICE static unsigned index_at(const place& at, int n, int j) {
+    if (j >= piece_rows(at, n)) return 0;
+    return at.list.data[at.origin[0] + at.first_row() + cut::start(n, 0) + j];
+  }
+
+  template <class Source>
+  TDM_HOST_DEVICE static void set_indices(descriptor& d, Source index) {
+    constexpr int most = cut::dim == 0 ? cut::run : 1;
+    set(d, field::gather_mode, 1);
+    set(d, field::index_size, Spec::index_bits == 32 ? 1 : 0);
+    static_for<most>([&](auto j) TDM_INLINE {
+      constexpr field_info where = index_info(Spec::index_bits, j);
+      write_bits(d, where, index(j));
+    });
+  }
+
+  /// Transfer number `n` of all passes.
+  template <direction Way>
+  [[nodiscard]] TDM_HOST_DEVICE descriptor piece(const place& at, unsigned lds, int n,
+                                                 bool live) const {
+    const int pass = n / cut::count;
+    const int part = n % cut::count;
+    descriptor d;
+    std::uint64_t address = address_;
+    static_for<rank>([&](auto dim) TDM_INLINE {
+      constexpr int k = dim;
+      int skip = cut::start(part, k);
+      if (k == 0) skip = Spec::gathers ? 0 : skip + at.first_row() + pass * Spec::pass_step;
+      address += byte_offset(k, skip);
+      unsigned in_bounds = remaining(bound(k), skip);
+      int extent = k == 0 ? piece_rows(at, n) : cut::extent(part, k);
+      if (Way == direction::store && layout::pad_interval != 0 && k == rank - 1) {
+        // A store ignores padding. Widened to the pitch, the gap falls out of bounds.
+        in_bounds = min<unsigned>(in_bounds, columns);
+        extent += layout::pad_amount / size;
+      }
+      constexpr int reversed = rank - 1 - k;
+      set_halves<tensor_dim_field(reversed)>(d, in_bounds);
+      set_halves<tile_dim_field(reversed)>(d, extent);
+      if constexpr (reversed > 0) set_halves<stride_field(reversed - 1)>(d, pitch_[k]);
+    });
+    d.words[2] = static_cast<std::uint32_t>(address);
+    d.words[3] = static_cast<std::uint32_t>(address >> 32);
+    // A tile_dim of 0 would mean "no such dimension", not "no rows".
+    d.words[0] = live && piece_rows(at, n) > 0 ? live_count_ : 0;
+    set(d, field::lds_addr,
+        lds + (Spec::issuer_count == 1 ? 0 : at.issuer * layout::with_gaps(pass_bytes)) +
+            pass * pass_bytes + cut::lds_offset(part));
+    constexpr int data_size = detail::log2(size);
+    set(d, field::data_size, data_size);
+    if constexpr (Way == direction::load) {
+      if constexpr (Spec::multicasts) set(d, field::workgroup_mask, at.mask);
+      if constexpr (layout::pad_interval != 0) {
+        set_padding(d, layout::pad_interval, layout::pad_amount);
+      }
+    }
+    return d;
+  }
+
+  template <direction Way>
+  [[nodiscard]] TDM_HOST_DEVICE descriptor iterating(const place& at, unsigned lds) const {
+    descriptor d = piece<Way>(at, lds, 0, true);
+    set(d, field::iterate_enable, 1);
+    set(d, field::iterate_count, Spec::passes - 1);
+    set(d, field::lds_increment, pass_bytes / size);
+    set(d, field::global_increment, pitch_[0] * Spec::pass_step);
+    return d;
+  }
+
+  std::uint64_t address_;
+  unsigned live_count_ = 1;  ///< Not a literal: clang turns a bool into 0 or 1 on the vector unit.
+  unsigned shape_[rank];
+  unsigned left_[rank];  ///< The shape less the origin.
+  std::int64_t pitch_[rank];
+};
+
+}  // namespace tdm::detail::arch

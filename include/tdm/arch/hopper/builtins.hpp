@@ -1,0 +1,137 @@
+// The Hopper instructions under windows, barriers and pipelines.
+#pragma once
+
+#include "tdm/config.hpp"
+
+namespace tdm::detail::arch {
+
+inline constexpr unsigned all_lanes = 0xffffffff;
+
+[[noreturn]] TDM_DEVICE void trap() {
+  __trap();
+  __builtin_unreachable();
+}
+
+TDM_DEVICE int read_lane(int value, int lane) { return __shfl_sync(all_lanes, value, lane); }
+TDM_DEVICE int uniform(int value) { return read_lane(value, 0); }
+TDM_DEVICE int shuffle_xor(int value, int mask) { return __shfl_xor_sync(all_lanes, value, mask); }
+TDM_DEVICE int thread_id() { return static_cast<int>(threadIdx.x); }
+TDM_DEVICE int workgroup_threads() { return static_cast<int>(blockDim.x); }
+
+template <class Triple>
+TDM_DEVICE int along(const Triple& triple, int axis) {
+  return static_cast<int>(axis == 0 ? triple.x : axis == 1 ? triple.y : triple.z);
+}
+
+TDM_DEVICE int workgroup_id(int axis) { return along(uint3(blockIdx), axis); }
+TDM_DEVICE int grid_size(int axis) { return along(dim3(gridDim), axis); }
+TDM_DEVICE int cluster_position(int axis) { return along(__clusterRelativeBlockIdx(), axis); }
+TDM_DEVICE int cluster_size(int axis) { return along(__clusterDim(), axis); }
+
+/// True in one lane of a converged warp, the same one every time.
+TDM_DEVICE bool elected() {
+  int chosen;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 %0, 1, 0, p; }"
+               : "=r"(chosen));
+  return chosen != 0;
+}
+
+TDM_DEVICE void* dynamic_lds() {
+  extern __shared__ __align__(1024) unsigned char tdm_dynamic_lds[];
+  return tdm_dynamic_lds;
+}
+
+TDM_DEVICE std::uint32_t lds_offset(const void* pointer) {
+  return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+/// The same place in the shared memory of another block of the cluster.
+TDM_DEVICE std::uint32_t peer_offset(const void* pointer, int rank) {
+  std::uint32_t remote;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(remote) : "r"(lds_offset(pointer)), "r"(rank));
+  return remote;
+}
+
+/// TMA and wgmma reach shared memory by another path than loads and stores. This orders the two.
+TDM_DEVICE void fence_lds_for_transfers() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+  __syncwarp();
+}
+
+TDM_DEVICE void workgroup_barrier() { __syncthreads(); }
+
+TDM_DEVICE void sync_workgroup() {
+  asm volatile("fence.proxy.async;" ::: "memory");
+  __syncthreads();
+}
+
+/// Publishes freshly initialised barriers to the cluster, without blocking.
+TDM_DEVICE void cluster_announce() {
+  asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed;" ::: "memory");
+}
+
+TDM_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+TDM_DEVICE void sync_cluster() {
+  asm volatile("fence.proxy.async; barrier.cluster.arrive;" ::: "memory");
+  cluster_wait();
+}
+
+TDM_DEVICE void commit_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+
+template <int Pending>
+TDM_DEVICE void wait_stores() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");
+  __syncwarp();
+}
+
+TDM_DEVICE void finish_stores() {
+  asm volatile("cp.async.bulk.wait_group 0; fence.proxy.async;" ::: "memory");
+  __syncwarp();
+}
+
+// --- Barriers in shared memory ---
+
+TDM_DEVICE void barrier_init(std::uint64_t& cell, int arrivals) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(lds_offset(&cell)), "r"(arrivals)
+               : "memory");
+}
+
+TDM_DEVICE void barrier_arrive(std::uint64_t& cell) {
+  __syncwarp();
+  if (elected()) {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(lds_offset(&cell)) : "memory");
+  }
+}
+
+/// One arrival by the calling lane, on the same barrier in block `rank` of the cluster.
+TDM_DEVICE void barrier_arrive_at(std::uint64_t& cell, int rank) {
+  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(peer_offset(&cell, rank))
+               : "memory");
+}
+
+/// One arrival by the calling lane. The phase then also waits for `bytes` to be delivered.
+TDM_DEVICE void barrier_arrive_expecting(std::uint64_t& cell, int bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(lds_offset(&cell)),
+               "r"(bytes)
+               : "memory");
+}
+
+TDM_DEVICE void barrier_wait(std::uint64_t& cell, int parity) {
+  asm volatile(
+      "{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;"
+      "  @!done bra again; }" ::"r"(lds_offset(&cell)),
+      "r"(parity)
+      : "memory");
+}
+
+/// Writes 16 bytes into block `rank` of the cluster, and counts them on its barrier.
+TDM_DEVICE void send_to_peer(void* place, const float (&values)[4], std::uint64_t& cell, int rank) {
+  asm volatile(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, "
+      "[%5];" ::"r"(peer_offset(place, rank)),
+      "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3]), "r"(peer_offset(&cell, rank))
+      : "memory");
+}
+
+}  // namespace tdm::detail::arch

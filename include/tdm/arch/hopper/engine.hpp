@@ -1,0 +1,206 @@
+// A window's transfers on Hopper: by TMA where that gives exactly the bytes that gfx1250 gives, and
+// otherwise by the warp's own loads and stores.
+#pragma once
+
+#include "tdm/arch/hopper/boxes.hpp"
+#include "tdm/arch/hopper/tensor_map.hpp"
+#include "tdm/arch/hopper/tma.hpp"
+#include "tdm/device.hpp"
+
+namespace tdm::detail::arch {
+
+template <class Spec>
+class engine {
+  using T = typename Spec::element;
+  using cut = boxes<Spec>;
+  using layout = typename Spec::layout;
+  using place = placement<Spec>;
+  static constexpr int rank = Spec::rank;
+  static constexpr int size = Spec::element_bytes;
+
+ public:
+  struct argument {
+    CUtensorMap map;
+    tensor<const T, rank> source;
+    bool mapped;
+  };
+
+  /// A store is one bulk group, however many boxes it has.
+  static constexpr int transfers = 1;
+
+  static argument bind(const tensor<const T, rank>& source) {
+    argument bound{{}, source, cut::possible};
+    for (const std::int64_t extent : source.shape) bound.mapped = bound.mapped && extent > 0;
+    if (const std::string obstacle = tma_obstacle(source); !obstacle.empty()) {
+      if (!Spec::takes_any_alignment) {
+        throw invalid_argument(obstacle + ". Pad the tensor, or add tdm::any_alignment");
+      }
+      bound.mapped = false;
+    }
+    if (bound.mapped) bound.map = make_tensor_map(source, cut::find_box(), layout::swizzle_bytes);
+    return bound;
+  }
+
+  TDM_DEVICE engine(const argument& bound, const coordinates<rank>& /*origin*/)
+      : bound_(&bound), mapped_(bound.mapped) {}
+
+  TDM_DEVICE void move(int /*k*/, int /*steps*/) {}
+
+  template <direction Way, bool Arrives>
+  TDM_DEVICE void transfer(const place& at, const void* buffer, barrier* done, bool live) const {
+    static_assert(Arrives || Way == direction::store,
+                  "tdm::window::async_load: Hopper has no transfer counter; pass a tdm::barrier");
+    static_assert(!Arrives || Way == direction::load,
+                  "tdm::window::async_store: a Hopper store cannot arrive on a barrier; use "
+                  "tdm::wait_stores");
+    if constexpr (Way == direction::load) {
+      if (live) load(at, buffer, *done, 0, true);
+    } else {
+      if (live && by_tma<Way>(at)) {
+        issue<tma_op::store>(at, buffer, 0, 0);
+      } else if (live) {
+        copy<Way>(at, buffer);
+      }
+      commit_stores();
+    }
+  }
+
+  /// With a mask, the one peer that `sends` writes the tile into the shared memory of all. The
+  /// caller must know that every peer's buffer is free, which only a pipeline does.
+  TDM_DEVICE void load(const place& at, const void* buffer, barrier& done, unsigned mask,
+                       bool sends) const {
+    if (!by_tma<direction::load>(at)) {
+      copy<direction::load>(at, buffer);
+      fence_lds_for_transfers();
+      done.arrive();
+      return;
+    }
+    const int bytes =
+        Spec::gathers ? at.own_rows() * (cut::pass_bytes / Spec::share) : cut::count * cut::bytes;
+    if (elected()) barrier_arrive_expecting(done.cell(), bytes);
+    if (!Spec::multicasts || mask == 0) {
+      issue<tma_op::load>(at, buffer, lds_offset(&done), 0);
+    } else if (sends) {
+      issue<tma_op::multicast>(at, buffer, lds_offset(&done), mask);
+    }
+  }
+
+  TDM_DEVICE void prefetch(const place& at) const {
+    if (by_tma<direction::load>(at)) issue<tma_op::prefetch>(at, dynamic_lds(), 0, 0);
+  }
+
+ private:
+  template <direction Way>
+  [[nodiscard]] TDM_DEVICE bool by_tma(const place& at) const {
+    if constexpr (!cut::possible) return false;
+    // TMA would clip at a negative origin, where gfx1250 moves nothing. It also needs a box to
+    // start, and a stored row to end, on a multiple of 16 bytes.
+    constexpr int unit = 16 / size;
+    int signs = 0;
+    TDM_UNROLL
+    for (int k = 0; k < rank; ++k) signs |= at.origin[k];
+    bool exact = mapped_ && signs >= 0 && at.origin[rank - 1] % unit == 0;
+    if constexpr (Spec::has_row_limit) exact = exact && at.own_rows() == Spec::share;
+    if constexpr (Way == direction::store) {
+      const std::int64_t width = bound_->source.shape[rank - 1];
+      exact = exact && (width % unit == 0 ||
+                        width - at.origin[rank - 1] >= Spec::pass_shape::extent(rank - 1));
+    }
+    return exact;
+  }
+
+  struct spot {
+    coordinates<rank> global;
+    int row;  ///< In the buffer.
+    int column;
+    bool moved;
+  };
+
+  /// Number `n` of the units that make up this issuer's share: boxes, or else elements.
+  template <bool Boxes>
+  [[nodiscard]] TDM_DEVICE static spot locate(const place& at, int n) {
+    coordinates<rank> local;
+    static_for<rank>([&](auto reversed) TDM_INLINE {
+      constexpr int k = rank - 1 - decltype(reversed)::value;
+      constexpr int unit = Boxes ? cut::template extent<k> : 1;
+      constexpr unsigned units = ceil_div(Spec::share_extent(k), unit);
+      local[k] = static_cast<int>(static_cast<unsigned>(n) % units) * unit;
+      n = static_cast<int>(static_cast<unsigned>(n) / units);
+    });
+    const int pass = Spec::passes == 1 ? 0 : n;
+    spot found{at.origin, 0, 0, !Spec::rows_vary || local[0] < at.own_rows()};
+    local[0] += at.first_row();
+    TDM_UNROLL
+    for (int k = 0; k < rank; ++k) {
+      // A sum past 2^31 wraps to a negative coordinate, which is out of bounds as well.
+      found.global[k] = static_cast<int>(static_cast<unsigned>(found.global[k]) + local[k] +
+                                         (k == 0 ? pass * Spec::pass_step : 0));
+      if (k + 1 < rank) {
+        found.row = (k == 0 ? pass : found.row) * Spec::pass_shape::extent(k) + local[k];
+      }
+    }
+    found.column = local[rank - 1];
+    if constexpr (Spec::gathers) {
+      if (found.moved) {
+        found.global[0] = static_cast<int>(min<unsigned>(at.list.data[found.global[0]], INT32_MAX));
+      }
+    }
+    return found;
+  }
+
+  template <tma_op Op>
+  TDM_DEVICE void issue(const place& at, const void* buffer, unsigned done, unsigned mask) const {
+    const auto send = [&](int n) TDM_INLINE {
+      const spot box = locate<true>(at, n);
+      unsigned lds = lds_offset(buffer);
+      if constexpr (layout::swizzle_bytes != 0) {
+        lds += layout::unswizzled(box.row, box.column * size);
+      } else {
+        lds += layout::offset(box.row, box.column * size);
+      }
+      if (box.moved) {
+        tma<Op>(&bound_->map, box.global, lds, done, l2_policy(Spec::caching::hint),
+                static_cast<std::uint16_t>(mask));
+      }
+    };
+    if constexpr (!cut::possible) {
+      trap();
+    } else if constexpr (Spec::gathers || cut::count > 8) {
+      __syncwarp();
+      for (int n = lane_id(); n < cut::count; n += wave_size) send(n);
+      __syncwarp();
+    } else if (elected()) {
+      static_for<cut::count>(send);
+    }
+  }
+
+  template <direction Way>
+  TDM_DEVICE void copy(const place& at, const void* buffer) const {
+    const auto& source = bound_->source;
+    auto* const tile = static_cast<unsigned char*>(const_cast<void*>(buffer));
+    TDM_NO_UNROLL
+    for (int n = lane_id(); n < Spec::passes * cut::pass_bytes / size; n += wave_size) {
+      const spot element = locate<false>(at, n);
+      if (!element.moved) continue;
+      bool inside = true;
+      std::int64_t offset = 0;
+      TDM_UNROLL
+      for (int k = 0; k < rank; ++k) {
+        inside = inside && at.origin[k] >= 0 &&
+                 static_cast<unsigned>(element.global[k]) < source.shape[k];
+        offset += element.global[k] * source.pitch[k];
+      }
+      T& local = *reinterpret_cast<T*>(tile + Spec::buffer::offset(element.row, element.column));
+      if constexpr (Way == direction::load) {
+        local = inside ? source.data[offset] : T{};
+      } else if (inside) {
+        const_cast<T*>(source.data)[offset] = local;
+      }
+    }
+  }
+
+  const argument* bound_;
+  bool mapped_;
+};
+
+}  // namespace tdm::detail::arch

@@ -1,0 +1,191 @@
+// A tile in LDS. Its type carries its layout, so a writer and a reader cannot disagree.
+#pragma once
+
+#include <type_traits>
+
+#include "tdm/detail/window_tags.hpp"
+
+namespace tdm {
+namespace detail {
+
+TDM_HOST_DEVICE constexpr int lowest_bit(int value) { return value & -value; }
+
+template <class Int>
+TDM_HOST_DEVICE constexpr Int min(Int a, Int b) {
+  return a < b ? a : b;
+}
+
+template <class Int>
+TDM_HOST_DEVICE constexpr Int ceil_div(Int a, std::type_identity_t<Int> b) {
+  return (a + b - 1) / b;
+}
+
+template <class Int>
+TDM_HOST_DEVICE constexpr Int round_up(Int a, std::type_identity_t<Int> b) {
+  return ceil_div(a, b) * b;
+}
+
+/// Rows end to end, with `Amount` bytes skipped after every `Interval`. Zeros mean no gaps.
+template <int Rows, int RowBytes, int Interval, int Amount>
+struct padded_layout {
+  static constexpr int pad_interval = Interval;
+  static constexpr int pad_amount = Amount;
+  static constexpr int gap_period = Interval == 0 ? RowBytes : Interval;
+  static constexpr int swizzle_bytes = 0;
+  static constexpr int alignment = TDM_CUDA ? 128 : 16;
+
+  TDM_HOST_DEVICE static constexpr unsigned with_gaps(unsigned byte) {
+    return byte + byte / gap_period * Amount;
+  }
+
+  TDM_HOST_DEVICE static constexpr unsigned offset(unsigned row, unsigned byte) {
+    // Kept apart where possible, so that constants fold into an instruction's offset.
+    if constexpr (gap_period == RowBytes) {
+      return row * (RowBytes + Amount) + byte;
+    } else if constexpr (RowBytes % gap_period == 0) {
+      return row * with_gaps(RowBytes) + with_gaps(byte);
+    } else {
+      return with_gaps(row * RowBytes + byte);
+    }
+  }
+
+  static constexpr int bytes = static_cast<int>(with_gaps(Rows * RowBytes));
+};
+
+/// TMA's swizzle: strips of up to 128 bytes of each row, whose 16-byte units are permuted by row.
+template <int Rows, int RowBytes>
+struct swizzled_layout {
+  static constexpr int pad_interval = 0;
+  static constexpr int pad_amount = 0;
+  static constexpr int gap_period = 1;
+  static constexpr int swizzle_bytes = min(lowest_bit(RowBytes), 128);
+  static constexpr int alignment = 8 * swizzle_bytes;
+  static constexpr int strip_bytes = round_up(Rows * swizzle_bytes, alignment);
+  static constexpr int bytes = RowBytes / swizzle_bytes * strip_bytes;
+
+  /// The address that TMA and wgmma are given; they apply the permutation themselves.
+  TDM_HOST_DEVICE static constexpr unsigned unswizzled(unsigned row, unsigned byte) {
+    return byte / swizzle_bytes * strip_bytes + row * swizzle_bytes + byte % swizzle_bytes;
+  }
+
+  TDM_HOST_DEVICE static constexpr unsigned offset(unsigned row, unsigned byte) {
+    const unsigned plain = unswizzled(row, byte);
+    return plain ^ ((plain >> 3) & (swizzle_bytes - 16));
+  }
+};
+
+template <int Rows, int RowBytes, int ElementBytes, class Padding>
+struct layout_for : std::type_identity<padded_layout<Rows, RowBytes, 0, 0>> {};
+
+template <int Rows, int RowBytes, int ElementBytes, int Interval, int Amount>
+struct layout_for<Rows, RowBytes, ElementBytes, padding<Interval, Amount>> {
+  static constexpr int interval = Interval * ElementBytes;
+  static constexpr int amount = Amount * ElementBytes;
+  static_assert(limits::is_pad_interval(interval),
+                "tdm::padding: the interval must span 8, 16, ... or 1024 bytes; try "
+                "tdm::padding_auto or a narrower tile");
+  static_assert(limits::is_pad_amount(amount),
+                "tdm::padding: the amount must span 4, 8, ... or 512 bytes; try tdm::padding_auto");
+  static_assert(limits::zero_pad_fields(interval, amount) < 2,
+                "tdm::padding: 4 bytes after every 8 has no safe encoding; use a longer interval");
+  static_assert(limits::is_paddable_row(RowBytes),
+                "tdm::padding: a padded row must be a multiple of 4 bytes; widen the tile");
+  using type = padded_layout<Rows, RowBytes, interval, amount>;
+};
+
+template <int Rows, int RowBytes, int ElementBytes>
+struct layout_for<Rows, RowBytes, ElementBytes, padding_auto> {
+  static_assert(RowBytes % 16 == 0,
+                "tdm::padding_auto: a row must be a multiple of 16 bytes; widen the tile, or use "
+                "tdm::padding");
+  static_assert(lowest_bit(RowBytes) <= 1024,
+                "tdm::padding_auto: a row that is a multiple of 2048 bytes needs a longer "
+                "interval than 1024; narrow the tile");
+  // An odd number of 16-byte gaps makes the pitch an odd multiple of 16 bytes.
+  static constexpr int interval = lowest_bit(RowBytes) <= 16 ? 0 : lowest_bit(RowBytes);
+  using type = std::conditional_t<TDM_CUDA, swizzled_layout<Rows, RowBytes>,
+                                  padded_layout<Rows, RowBytes, interval, interval == 0 ? 0 : 16>>;
+};
+
+template <class Tile>
+constexpr double element_count() {
+  double count = 1;
+  for (int dim = 0; dim < Tile::rank; ++dim) count *= Tile::extent(dim);
+  return count;
+}
+
+inline constexpr int lds_limit = TDM_CUDA ? limits::hopper_lds_bytes : limits::gfx1250_lds_bytes;
+
+}  // namespace detail
+
+/// Reached as `window<...>::buffer`. Windows with the same element, tile and padding share it.
+template <class T, class Tile, class Padding = detail::no_padding>
+class tile_buffer {
+  static_assert(detail::element_count<Tile>() * sizeof(T) <= detail::lds_limit,
+                "tdm::tile: the tile must fit in LDS (327680 bytes on gfx1250, 232448 on Hopper); "
+                "use a smaller one and move the window");
+
+ public:
+  using element = T;
+  using shape = Tile;
+  static constexpr int columns = Tile::extent(Tile::rank - 1);
+  /// All dimensions but the last, taken together.
+  static constexpr int rows = static_cast<int>(detail::element_count<Tile>()) / columns;
+  using layout = typename detail::layout_for<rows, columns * sizeof(T), sizeof(T), Padding>::type;
+
+  static_assert(layout::bytes <= detail::lds_limit,
+                "tdm::padding: with its gaps the tile must fit in LDS; use a smaller amount");
+
+  /// Bytes from the start of the buffer to an element.
+  TDM_HOST_DEVICE static constexpr unsigned offset(int row, int column) {
+    return layout::offset(row, column * static_cast<unsigned>(sizeof(T)));
+  }
+
+  /// The element at one index per dimension.
+  template <class... Index>
+    requires(sizeof...(Index) == Tile::rank)
+  TDM_HOST_DEVICE T& operator()(Index... index) {
+    return *reinterpret_cast<T*>(bytes_ + offset_of(index...));
+  }
+
+  template <class... Index>
+    requires(sizeof...(Index) == Tile::rank)
+  TDM_HOST_DEVICE const T& operator()(Index... index) const {
+    return *reinterpret_cast<const T*>(bytes_ + offset_of(index...));
+  }
+
+  /// Several elements of a row in one access. `Vector` is at most 16 bytes, and the place must be
+  /// aligned to its size.
+  template <class Vector>
+  [[nodiscard]] TDM_HOST_DEVICE Vector read(int row, int column) const {
+    static_assert(sizeof(Vector) <= 16, "tdm::tile_buffer: only 16 bytes are contiguous");
+    Vector value;
+    __builtin_memcpy(&value, __builtin_assume_aligned(bytes_ + offset(row, column), sizeof(Vector)),
+                     sizeof(Vector));
+    return value;
+  }
+
+  template <class Vector>
+  TDM_HOST_DEVICE void write(int row, int column, const Vector& value) {
+    static_assert(sizeof(Vector) <= 16, "tdm::tile_buffer: only 16 bytes are contiguous");
+    __builtin_memcpy(__builtin_assume_aligned(bytes_ + offset(row, column), sizeof(Vector)), &value,
+                     sizeof(Vector));
+  }
+
+  TDM_HOST_DEVICE unsigned char* data() { return bytes_; }
+  [[nodiscard]] TDM_HOST_DEVICE const unsigned char* data() const { return bytes_; }
+
+ private:
+  template <class... Index>
+  TDM_HOST_DEVICE static constexpr unsigned offset_of(Index... index) {
+    const int at[] = {static_cast<int>(index)...};
+    int row = 0;
+    TDM_UNROLL
+    for (int dim = 0; dim + 1 < Tile::rank; ++dim) row = row * Tile::extent(dim) + at[dim];
+    return offset(row, at[Tile::rank - 1]);
+  }
+
+  alignas(layout::alignment) unsigned char bytes_[layout::bytes];
+};
+
+}  // namespace tdm

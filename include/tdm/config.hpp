@@ -1,0 +1,76 @@
+// Which target this translation unit is built for, and the attributes of a portable kernel.
+//
+// A HIP compiler targets gfx1250 and nvcc targets Hopper. A plain C++ compiler sees the gfx1250
+// layouts and descriptors, with no device code.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+// Clang's HIP wrapper of <new> needs ::malloc declared before any HIP header defines __device__.
+#include <cstdlib>
+
+#if defined(__HIP__)
+#define TDM_HIP 1
+#define TDM_CUDA 0
+#elif defined(__CUDACC__)
+#define TDM_HIP 0
+#define TDM_CUDA 1
+#else
+#define TDM_HIP 0
+#define TDM_CUDA 0
+#endif
+
+#if defined(__HIP_DEVICE_COMPILE__) || defined(__CUDA_ARCH__)
+#define TDM_DEVICE_PASS 1
+#else
+#define TDM_DEVICE_PASS 0
+#endif
+
+/// Written after a lambda's parameters. Registers that a lambda captures stay registers.
+#define TDM_INLINE __attribute__((always_inline))
+
+#if TDM_HIP
+#ifndef __HIP_PLATFORM_AMD__
+#define __HIP_PLATFORM_AMD__ 1  // NOLINT(bugprone-reserved-identifier)
+#endif
+#include <hip/hip_runtime_api.h>
+
+#define TDM_KERNEL __attribute__((global))
+#define TDM_DEVICE __attribute__((device, always_inline)) inline
+#define TDM_HOST_DEVICE __attribute__((host, device, always_inline)) inline
+#define TDM_ARGUMENT const
+#define TDM_THREADS(n) __attribute__((amdgpu_flat_work_group_size(1, n)))
+// Other AMD targets reject the attribute; the host pass must still see it.
+#if defined(__gfx1250__) || !TDM_DEVICE_PASS
+#define TDM_CLUSTER(x, y) __attribute__((cluster_dims(x, y, 1)))
+#else
+#define TDM_CLUSTER(x, y)
+#endif
+
+#elif TDM_CUDA
+#define TDM_KERNEL __global__
+#define TDM_DEVICE __device__ __forceinline__
+#define TDM_HOST_DEVICE __host__ __device__ __forceinline__
+#define TDM_ARGUMENT const __grid_constant__
+#define TDM_THREADS(n) __launch_bounds__(n)
+#define TDM_CLUSTER(x, y) __cluster_dims__(x, y, 1)
+
+#else
+#define TDM_HOST_DEVICE inline
+#endif
+
+#if TDM_DEVICE_PASS
+#define TDM_UNROLL _Pragma("unroll")
+#define TDM_NO_UNROLL _Pragma("unroll 1")
+#else
+#define TDM_UNROLL
+#define TDM_NO_UNROLL
+#endif
+
+namespace tdm {
+
+enum class target : std::uint8_t { gfx1250, hopper };
+
+inline constexpr int wave_size = 32;
+
+}  // namespace tdm

@@ -1,0 +1,92 @@
+// Where a window stands: the state that both targets keep.
+#pragma once
+
+#include <utility>
+
+#include "tdm/detail/window_spec.hpp"
+#include "tdm/tensor.hpp"
+
+namespace tdm::detail {
+
+/// Like std::integral_constant, whose conversion nvcc does not allow in device code.
+template <int Value>
+struct constant {
+  static constexpr int value = Value;
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  TDM_HOST_DEVICE constexpr operator int() const { return Value; }
+};
+
+template <class Body, int... I>
+TDM_HOST_DEVICE constexpr void static_for(Body& body, std::integer_sequence<int, I...> /*all*/) {
+  (body(constant<I>{}), ...);
+}
+
+/// Calls `body(constant<I>)` for each I below `Count`.
+template <int Count, class Body>
+TDM_HOST_DEVICE constexpr void static_for(Body body) {
+  static_for(body, std::make_integer_sequence<int, Count>{});
+}
+
+/// What is left of `extent` from `start` on. A negative start counts as past the end: the TDM
+/// cannot clip at the low edge, so such a tile is wholly out of bounds on every target.
+TDM_HOST_DEVICE constexpr unsigned remaining(unsigned extent, unsigned start) {
+  // Not written as a saturating subtraction, which clang 22 gives to the vector unit.
+  const auto left = static_cast<int>(extent - start);
+  return start == 0 ? extent : (left | static_cast<int>(start)) < 0 ? 0 : left;
+}
+
+TDM_HOST_DEVICE constexpr int count_bits(unsigned mask) {
+  mask -= (mask >> 1) & 0x5555;
+  mask = (mask & 0x3333) + ((mask >> 2) & 0x3333);
+  mask = (mask + (mask >> 4)) & 0x0f0f;
+  return static_cast<int>((mask + (mask >> 8)) & 0x1f);
+}
+
+/// The mask that workgroup `self` issues. Without a second peer it is 0, and a set too large to
+/// merge falls into groups of four.
+TDM_HOST_DEVICE constexpr unsigned fold_peers(unsigned peers, int self) {
+  const unsigned own = 1U << self;
+  if ((peers & own) == 0) return 0;
+  if (count_bits(peers) > limits::max_multicast_peers) {
+    unsigned rest = peers;
+    do {
+      const unsigned before = rest;
+      for (int i = 0; i < 4; ++i) rest &= rest - 1;
+      peers = before ^ rest;
+    } while ((peers & own) == 0);
+  }
+  return peers == own ? 0 : peers;
+}
+
+template <class Spec>
+struct placement {
+  /// In a gather, `origin[0]` is a position in the index list.
+  coordinates<Spec::rank> origin{};
+  index_list<typename Spec::index> list{};
+  int row_limit = Spec::pass_shape::extent(0);
+  int issuer = 0;
+  unsigned mask = 0;
+
+  /// The first index of dimension 0 that this issuer moves.
+  [[nodiscard]] TDM_HOST_DEVICE constexpr int first_row() const {
+    return Spec::issuer_count == 1 ? 0 : issuer * Spec::share;
+  }
+
+  /// How much of the whole tile's dimension 0 is moved.
+  [[nodiscard]] TDM_HOST_DEVICE constexpr int rows() const {
+    constexpr unsigned all = Spec::pass_shape::extent(0);
+    if constexpr (Spec::gathers) {
+      return static_cast<int>(min(all, remaining(list.count, origin[0])));
+    } else {
+      return Spec::has_row_limit ? row_limit : static_cast<int>(all);
+    }
+  }
+
+  /// How much of this issuer's share is moved.
+  [[nodiscard]] TDM_HOST_DEVICE constexpr int own_rows() const {
+    if constexpr (!Spec::rows_vary) return Spec::share;
+    return static_cast<int>(min<unsigned>(Spec::share, remaining(rows(), first_row())));
+  }
+};
+
+}  // namespace tdm::detail

@@ -1,0 +1,45 @@
+// The exceptions that host code throws.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace tdm {
+
+/// Base of everything that tdm throws.
+class __attribute__((visibility("default"))) error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// A request was refused before anything ran. The message names the field, value and limit.
+class __attribute__((visibility("default"))) invalid_argument : public error {
+ public:
+  using error::error;
+};
+
+/// The runtime reported a failure, or the simulator found a fault.
+class __attribute__((visibility("default"))) device_error : public error {
+ public:
+  using error::error;
+};
+
+namespace detail {
+
+template <class Value>
+[[noreturn]] void refuse(std::string_view field, Value value, std::string_view limit) {
+  throw invalid_argument(std::string(field) + " is " + std::to_string(value) + "; it must be " +
+                         std::string(limit));
+}
+
+template <class Value>
+constexpr void require_range(std::string_view field, Value value, std::type_identity_t<Value> low,
+                             std::type_identity_t<Value> high) {
+  if (value < low || value > high) {
+    refuse(field, value, std::to_string(low) + " to " + std::to_string(high));
+  }
+}
+
+}  // namespace detail
+}  // namespace tdm

@@ -1,0 +1,25 @@
+// Issues descriptors that were built by hand. gfx1250 only, and nothing here checks them: use
+// `validate` on the host, or run on the simulator.
+#pragma once
+
+#include "tdm/detail/window_tags.hpp"
+#include "tdm/device.hpp"
+
+#if TDM_HIP
+namespace tdm {
+
+/// The `lds_addr` or `barrier_addr` of something in LDS.
+TDM_DEVICE std::uint32_t lds_offset(const void* object) { return detail::arch::lds_offset(object); }
+
+template <class Cache = cache<cache_hint::regular>>
+TDM_DEVICE void async_load(const descriptor& words) {
+  detail::arch::issue<direction::load, detail::kind_of<Cache>::policy>(words);
+}
+
+template <class Cache = cache<cache_hint::regular>>
+TDM_DEVICE void async_store(const descriptor& words) {
+  detail::arch::issue<direction::store, detail::kind_of<Cache>::policy>(words);
+}
+
+}  // namespace tdm
+#endif

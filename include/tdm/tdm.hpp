@@ -1,0 +1,8 @@
+// Windows, barriers and launches: what a kernel and its host program need.
+#pragma once
+
+#include "tdm/config.hpp"
+#include "tdm/device.hpp"
+#include "tdm/numeric.hpp"
+#include "tdm/runtime.hpp"
+#include "tdm/window.hpp"
