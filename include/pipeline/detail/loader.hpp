@@ -1,0 +1,122 @@
+// Deals a ring's transfers out to the loading waves, and derives their wait counts.
+#pragma once
+
+#include "pipeline/detail/schedule.hpp"
+
+#if TDM_HIP || TDM_CUDA
+namespace tdm::detail {
+
+// std::tuple is not trivial, and its members are not device functions.
+template <int I, class T>
+struct leaf {
+  T value;
+};
+
+template <class Indices, class... Ts>
+struct leaves;
+template <int... I, class... Ts>
+struct leaves<std::integer_sequence<int, I...>, Ts...> : leaf<I, Ts>... {};
+
+template <class... Ts>
+using plain_tuple = leaves<std::make_integer_sequence<int, sizeof...(Ts)>, Ts...>;
+
+template <int I, class T>
+TDM_DEVICE T& pick(leaf<I, T>& from) {
+  return from.value;
+}
+
+/// A job is one issuer's part of one operand. Job j belongs to loading wave `j % loaders`, so that
+/// neighbouring waves, which sit on different SIMDs, feed both of a WGP's engines.
+template <class Schedule, class... Windows>
+class loader {
+  static_assert(((Windows::issuers <= Schedule::loaders) && ...),
+                "tdm::issuers: an operand is shared by more waves than load; raise "
+                "tdm::pipeline::waves or producer_waves");
+
+ public:
+  static constexpr int operands = sizeof...(Windows);
+  static constexpr int jobs = (Windows::issuers + ...);
+  static constexpr int busy_waves = min(jobs, Schedule::loaders);
+  static constexpr bool multicasts = (window_access::multicasts<Windows> || ...);
+  using tiles = plain_tuple<typename Windows::buffer...>;
+
+  /// Which part of an operand this loading wave moves, or -1.
+  TDM_HOST_DEVICE static constexpr int part(int wave, int operand) {
+    constexpr int issuers[] = {Windows::issuers...};
+    constexpr int loaders = Schedule::loaders;
+    int first = 0;
+    for (int i = 0; i < operand; ++i) first += issuers[i];
+    const int mine = (wave + loaders - first % loaders) % loaders;
+    return mine < issuers[operand] ? mine : -1;
+  }
+
+  /// What one slot adds to this wave's transfer counter.
+  TDM_HOST_DEVICE static constexpr int transfers(int wave) {
+    constexpr int each[] = {Windows::transfers...};
+    int sum = 0;
+    for (int i = 0; i < operands; ++i) sum += part(wave, i) >= 0 ? each[i] : 0;
+    return sum;
+  }
+
+  TDM_DEVICE explicit loader(const cursor<Windows>&... cursors) : cursors_{{cursors}...} {}
+
+  /// Calls `body` with the calling wave's number among the loaders as a constant, if it has a job.
+  template <class Body>
+  TDM_DEVICE static void on_own_wave(int wave, Body body) {
+    dispatch<0>(wave - Schedule::first_loader, body);
+  }
+
+  /// Calls `start(window, tile, operand)` for each job of this wave, and moves those windows on.
+  template <int Wave, class Start>
+  TDM_DEVICE void load(tiles& slot, Start start) {
+    static_for<operands>([&](auto operand) TDM_INLINE {
+      constexpr int i = decltype(operand)::value;
+      if constexpr (part(Wave, i) >= 0) {
+        auto& from = pick<i>(cursors_);
+        constexpr int own = part(Wave, i);
+        from.window.set_issuer(own);
+        start(from.window, pick<i>(slot), i);
+        from.window.move(from.step);
+      }
+    });
+  }
+
+  template <int Wave>
+  TDM_DEVICE void rewind(int steps) {
+    static_for<operands>([&](auto operand) TDM_INLINE {
+      constexpr int i = decltype(operand)::value;
+      if constexpr (part(Wave, i) >= 0) {
+        auto& from = pick<i>(cursors_);
+        auto back = from.step;
+        for (int& along : back.at) along *= -steps;
+        from.window.move(back);
+      }
+    });
+  }
+
+  /// Every workgroup with which this one shares an operand.
+  [[nodiscard]] TDM_DEVICE unsigned peers() {
+    unsigned all = 0;
+    static_for<operands>([&](auto operand) TDM_INLINE {
+      all |= pick<decltype(operand)::value>(cursors_).window.peers();
+    });
+    return all;
+  }
+
+ private:
+  template <int Wave, class Body>
+  TDM_DEVICE static void dispatch(int wave, Body& body) {
+    if constexpr (Wave < busy_waves) {
+      if (wave == Wave) {
+        body(constant<Wave>{});
+      } else {
+        dispatch<Wave + 1>(wave, body);
+      }
+    }
+  }
+
+  plain_tuple<cursor<Windows>...> cursors_;
+};
+
+}  // namespace tdm::detail
+#endif
