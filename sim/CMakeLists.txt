@@ -1,0 +1,30 @@
+# The code-object reader, which `tdm isa` shares.
+add_library(tdm_code OBJECT
+  code/assembly.cpp code/bundle.cpp code/code_object.cpp code/disassembly.cpp exec/instruction.cpp)
+target_include_directories(tdm_code SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+target_link_libraries(tdm_code PUBLIC tdm_internal LLVM)
+
+add_library(tdm_simulator OBJECT
+  device.cpp log.cpp
+  check/barrier_checks.cpp check/checker.cpp check/deadlock.cpp check/finding.cpp
+  check/global_checks.cpp check/knowledge.cpp check/lds_checks.cpp check/multicast.cpp
+  check/shadow.cpp
+  exec/alu.cpp exec/arithmetic.cpp exec/cluster.cpp exec/control.cpp exec/conversions.cpp
+  exec/cross_lane.cpp exec/float_operations.cpp exec/global_memory.cpp exec/integer_operations.cpp
+  exec/lane_memory.cpp exec/launch.cpp exec/lds.cpp exec/matrix.cpp exec/memory.cpp
+  exec/operations.cpp exec/program.cpp exec/scalar_operations.cpp exec/scaled_convert.cpp
+  exec/synchronisation.cpp exec/tensor.cpp exec/wave.cpp
+  hip/device_api.cpp hip/launch_api.cpp hip/memory_api.cpp hip/stream_api.cpp)
+target_include_directories(tdm_simulator SYSTEM PRIVATE ${TDM_HIP_INCLUDE_DIR})
+target_link_libraries(tdm_simulator PUBLIC tdm_internal fmt::fmt nlohmann_json::nlohmann_json)
+# A multiply and an add that the chip rounds twice must not be fused here.
+target_compile_options(tdm_simulator PRIVATE -ffp-contract=off -fno-math-errno)
+target_precompile_headers(tdm_simulator PRIVATE
+  <algorithm> <cmath> <deque> <functional> <map> <memory> <mutex> <set> <span> <unordered_map>
+  <fmt/format.h>)
+
+# Stands in for libamdhip64: preloaded by `tdm sim`, or linked in its place.
+add_library(tdm_sim SHARED)
+target_link_libraries(tdm_sim PRIVATE tdm_simulator tdm_code Threads::Threads)
+# Its own calls of the HIP API must reach it even in a process that has the real runtime.
+target_link_options(tdm_sim PRIVATE LINKER:-Bsymbolic)

@@ -1,0 +1,72 @@
+// One memory operation of one wave, as the checker remembers it.
+#pragma once
+
+#include <span>
+
+#include "sim/exec/wave.hpp"
+
+namespace tdm::sim {
+
+/// An `arrival` is an atomic on an LDS barrier, which ordinary loads may watch.
+enum class access_kind : std::uint8_t { read, write, atomic, arrival };
+
+struct byte_span {
+  std::uint64_t begin;
+  std::uint64_t bytes;
+};
+
+/// Joins a span to the last one where they touch, and drops a repeat of it.
+inline void append(std::vector<byte_span>& spans, std::uint64_t begin, std::uint64_t bytes) {
+  if (!spans.empty()) {
+    byte_span& last = spans.back();
+    if (begin >= last.begin && begin <= last.begin + last.bytes) {
+      last.bytes = std::max(last.bytes, begin + bytes - last.begin);
+      return;
+    }
+  }
+  spans.push_back({begin, bytes});
+}
+
+struct access_type {
+  access_kind kind = access_kind::read;
+  counter stream = counter::lds;
+  std::uint32_t number = 0;  ///< In its stream, from 1.
+  int scope = 0;
+  bool narrow = false;  ///< At most 8 bytes a lane, so it could be an atomic load or store.
+  bool returns = false;
+};
+
+struct access : access_type {
+  const launch_shape* launch = nullptr;  ///< Null for no access at all.
+  const instruction* at = nullptr;
+  std::uint64_t cluster = 0;
+  std::uint32_t wave = 0;  ///< Its rank in the cluster.
+  std::uint32_t barriers_passed = 0;
+
+  [[nodiscard]] bool writes() const { return kind != access_kind::read; }
+  [[nodiscard]] bool is_transfer() const { return stream == counter::tensor; }
+  /// Its place in a vector clock.
+  [[nodiscard]] std::size_t slot() const {
+    return std::size_t{wave} * counter_count + static_cast<int>(stream);
+  }
+  [[nodiscard]] unsigned workgroup() const { return wave / launch->waves(); }
+  [[nodiscard]] bool same_cluster(const access& other) const {
+    return launch == other.launch && cluster == other.cluster;
+  }
+  [[nodiscard]] bool same_wave(const access& other) const {
+    return same_cluster(other) && wave == other.wave;
+  }
+
+  [[nodiscard]] site where(const std::string& bytes) const {
+    const char* const verbs[] = {"reads ", "writes ", "atomically updates ", "arrives on "};
+    const std::string by = is_transfer() ? " by its transfer " + std::to_string(number) : "";
+    return {verbs[static_cast<int>(kind)] + bytes + by,
+            launch,
+            at,
+            launch->workgroup_id(cluster, workgroup()),
+            wave % launch->waves(),
+            barriers_passed};
+  }
+};
+
+}  // namespace tdm::sim

@@ -1,0 +1,139 @@
+// Finds the races of one cluster by happens-before, so that the order in which its waves happened
+// to run does not matter. Instructions tell it what they do; it changes nothing of what they do.
+#pragma once
+
+#include "sim/check/knowledge.hpp"
+#include "sim/check/multicast.hpp"
+#include "sim/check/shadow.hpp"
+#include "sim/exec/cluster.hpp"
+
+namespace tdm::sim {
+
+/// The history of global memory, which all clusters and all unordered launches share.
+class global_checker {
+ public:
+  /// Forgets everything, if this launch follows all that came before.
+  void begin(std::shared_ptr<const launch_shape> launch);
+  void forget(const allocation& freed) { shadows_.erase(&freed); }
+
+ private:
+  friend class checker;
+  struct guarded_shadow {
+    explicit guarded_shadow(std::uint64_t size) : bytes(size) {}
+    std::mutex mutex;
+    shadow bytes;
+  };
+  guarded_shadow& shadow_of(const allocation& memory);
+
+  std::mutex shadows_mutex_;
+  std::unordered_map<const allocation*, guarded_shadow> shadows_;
+  std::mutex signals_mutex_;
+  std::unordered_map<std::uint64_t, signal_log> signals_;
+  std::vector<std::shared_ptr<const launch_shape>> launches_;
+};
+
+/// What is wrong between two accesses, and how to mend it.
+struct hazard {
+  const char* id;
+  const char* message;
+  const char* fix;
+  severity level = severity::error;
+};
+
+class checker {
+ public:
+  explicit checker(cluster& of);
+
+  // Memory
+
+  std::span<const byte_span> spans_of(std::uint32_t mask, const lanes<std::uint64_t>& addresses,
+                                      unsigned bytes);
+  void access_lds(const wave& w, const access_type& type, std::span<const byte_span> spans);
+  void access_global(const wave& w, const access_type& type, std::span<const byte_span> spans,
+                     unsigned lane_bytes);
+  void waited(const wave& w, counter stream, std::uint32_t through, unsigned pending);
+  void write_back(const wave& w, int scope);
+  void invalidate(const wave& w, int scope);
+
+  // Transfers
+
+  void check_descriptor(const wave& w, const descriptor& words, direction way);
+  void issue_transfer(const wave& w, const descriptor_fields& fields, direction way, int scope,
+                      std::span<const byte_span> local, std::span<const byte_span> far);
+
+  // Barriers. Ids are the hardware's: -1 the workgroup's, -3 the cluster's, 1 to 16 named.
+
+  void initialise_barrier(const wave& w, int id);
+  void join(const wave& w, int id);
+  void signal(const wave& w, int id, const hardware_barrier& barrier, bool sets_count);
+  void end_phase(const wave& by, int id);
+  void wake(const wave& member, int id);
+  void pass_barrier(const wave& w, barrier_kind kind);
+  void arrive_in_lds(const wave& w, std::uint32_t address, std::uint32_t upper_word, bool completes,
+                     std::uint32_t by_transfer);
+  void arrive_by_many_lanes(const wave& w, const lanes<std::uint64_t>& addresses,
+                            const lanes<std::uint32_t>& amounts);
+  void end(const wave& w);
+  void finish();
+
+ private:
+  struct wave_state {
+    knowledge known;
+    std::shared_ptr<const knowledge> snapshot;  ///< Of `known`, until that changes.
+    std::array<knowledge, 3> inbox;             ///< By `barrier_kind`.
+    /// By named barrier, the phase that its last signal counted in.
+    std::array<std::uint32_t, limits::named_barriers + 1> signalled{};
+    /// A write-back, which takes effect when the store counter has passed it.
+    std::deque<std::pair<std::uint32_t, vector_clock>> write_backs;
+    std::deque<knowledge> arriving;  ///< What it knew as it issued each transfer that will arrive.
+    std::uint32_t issued_at_last_wait = 0;
+
+    knowledge& learn() {
+      snapshot.reset();
+      return known;
+    }
+  };
+
+  struct barrier_state {
+    knowledge gathered;
+    std::uint32_t phase = 0;  ///< The one that is open. An initialisation counts as a phase.
+    std::uint32_t initialised = 0;
+  };
+
+  struct lds_signal {
+    knowledge gathered;
+    knowledge visible;
+  };
+
+  struct group_state {
+    explicit group_state(std::uint64_t bytes) : lds(bytes) {}
+    shadow lds;
+    std::array<barrier_state, limits::named_barriers + 1> barriers;
+    std::unordered_map<std::uint32_t, lds_signal> signals;
+    std::uint32_t cluster_phase_signalled = 0;
+    std::optional<site> left;  ///< Where its last wave ended.
+  };
+
+  access make_access(const wave& w, const access_type& type) const;
+  barrier_state& state_of(const wave& w, int id);
+  void report(const hazard& what, const access& earlier, const access& later,
+              const std::string& bytes) const;
+  void record_lds(const wave& w, const access& now, std::span<const byte_span> spans);
+  hazard classify_lds(const access& earlier, const access& later) const;
+  void exchange_lds_signals(const wave& w, const access_type& type,
+                            std::span<const byte_span> spans);
+  std::optional<hazard> judge_global(const access& earlier, const access& later) const;
+  void signal_cluster(const wave& w);
+  void check_initialised(const wave& w, int id);
+
+  cluster& cluster_;
+  global_checker& global_;
+  const function_code& kernel_;
+  std::vector<wave_state> waves_;
+  std::deque<group_state> groups_;
+  barrier_state cluster_barrier_;
+  multicast_matcher multicasts_;
+  std::vector<byte_span> spans_;
+};
+
+}  // namespace tdm::sim

@@ -1,0 +1,63 @@
+// What the simulator has to say about a kernel, and the place where it is said once.
+#pragma once
+
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "sim/code/code_object.hpp"
+#include "tdm/rules.hpp"
+
+namespace tdm::sim {
+
+struct instruction;
+struct launch_shape;
+
+/// One wave at one instruction.
+struct site {
+  std::string what;  ///< What it does there; may be empty.
+  const launch_shape* launch = nullptr;
+  const instruction* at = nullptr;
+  extent3 workgroup{};
+  unsigned wave = 0;
+  unsigned barriers_passed = 0;
+};
+
+struct finding {
+  std::string id;
+  severity level = severity::error;
+  std::string message;
+  std::vector<site> sites;
+  std::string fix;
+};
+
+/// Thrown when a launch cannot go on.
+struct stop {
+  finding why;
+};
+
+/// The innermost frame that is not in tdm's headers or the system's. Empty without `-g`.
+std::string user_source(const launch_shape& launch, const instruction& at);
+
+class reporter {
+ public:
+  /// True the first time that it is asked about this pair of instructions.
+  bool is_new(std::string_view id, const instruction* one, const instruction* other);
+
+  /// Prints a finding to standard error, unless one with the same id and source lines was printed.
+  void add(const finding& found);
+
+  [[nodiscard]] int errors() const { return errors_; }
+  /// The findings since the last call. Their sites are valid until the next launch.
+  std::vector<finding> take();
+
+ private:
+  std::mutex mutex_;
+  std::set<std::tuple<std::string, const instruction*, const instruction*>, std::less<>> asked_;
+  std::set<std::string> places_;
+  std::vector<finding> recent_;
+  int errors_ = 0;
+};
+
+}  // namespace tdm::sim

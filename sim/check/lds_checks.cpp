@@ -1,0 +1,174 @@
+// Races in LDS, and synchronisation through it.
+#include <fmt/format.h>
+
+#include <cstring>
+
+#include "sim/check/checker.hpp"
+
+namespace tdm::sim {
+namespace {
+
+std::string lds_bytes(const byte_span& span) {
+  return fmt::format("LDS bytes {} to {}", span.begin, span.begin + span.bytes - 1);
+}
+
+bool is_atomic(const access& each) {
+  return each.kind == access_kind::atomic || each.kind == access_kind::arrival;
+}
+
+/// Whether two accesses to the same byte need to be ordered at all.
+bool conflict(const access& a, const access& b) {
+  if ((!a.writes() && !b.writes()) || (is_atomic(a) && is_atomic(b))) return false;
+  const auto watches = [](const access& reader, const access& writer) {
+    return !reader.writes() && !reader.is_transfer() &&
+           (writer.kind == access_kind::arrival || (reader.at->polls && !writer.is_transfer()));
+  };
+  return !watches(a, b) && !watches(b, a);
+}
+
+}  // namespace
+
+hazard checker::classify_lds(const access& earlier, const access& later) const {
+  const wave_state& issuer = waves_[earlier.wave];
+  const bool finished = issuer.known.finished.covers(earlier);
+  if (is_atomic(later) && later.kind == access_kind::arrival) {
+    return {"barrier-not-ready",
+            "an arrival on an LDS barrier is not ordered after its initialisation",
+            "synchronise the workgroup between initialising a barrier and using it"};
+  }
+  if (earlier.is_transfer() && !earlier.writes()) {
+    return {"overwritten-while-stored",
+            "a tile is overwritten while a store may still be reading it",
+            "wait for the store in the wave that issued it, then pass a barrier, then overwrite"};
+  }
+  if (earlier.is_transfer() && later.is_transfer() && later.writes()) {
+    return {"overlapping-transfers", "two loads into the same bytes are in flight together",
+            "wait for the first load, or give the second a slot of its own"};
+  }
+  if (earlier.is_transfer() && finished) {
+    return {"missing-barrier",
+            "a tile is used by a wave that has not been told that its load has landed",
+            "put a barrier between the issuing wave's wait and the use"};
+  }
+  if (earlier.is_transfer() && issuer.issued_at_last_wait >= earlier.number) {
+    return {"wait-too-shallow", "a tile is used after a wait that left its load outstanding",
+            "wait for a lower count: the number of transfers issued after the one that is needed"};
+  }
+  if (earlier.is_transfer()) {
+    return {"read-before-wait", "a tile is used before its load was waited for",
+            "wait for the load in the wave that issued it, then pass a barrier, then use the tile"};
+  }
+  if (later.is_transfer() && later.writes()) {
+    return {
+        "refilled-while-read", "a slot is loaded while a wave may still be using it",
+        "each wave that uses the slot waits for its LDS accesses and passes a barrier before the "
+        "load; one that meant to see this load waits for it first"};
+  }
+  if (later.is_transfer()) {
+    return {"stored-before-written", "a store starts before the writes to its tile have finished",
+            "each writing wave waits for its LDS accesses and passes a barrier before the store"};
+  }
+  return {"lds-race", "two waves access the same LDS bytes in no order, and one of them writes",
+          "wait for the first wave's LDS accesses, then pass a barrier"};
+}
+
+void checker::record_lds(const wave& w, const access& now, std::span<const byte_span> spans) {
+  const vector_clock& finished = waves_[w.rank].known.finished;
+  reporter& findings = *cluster_.owner.findings;
+  const auto ordered = [&](const access& earlier) {
+    return finished.covers(earlier) || (earlier.slot() == now.slot() && !now.is_transfer());
+  };
+  groups_[w.group.rank].lds.update(
+      spans, 0, [&](const history& old, history& fresh, const byte_span& overlap) {
+        const auto compare = [&](const access& earlier) {
+          if (ordered(earlier) || !conflict(earlier, now)) return;
+          if (findings.is_new("lds", earlier.at, now.at))
+            report(classify_lds(earlier, now), earlier, now, lds_bytes(overlap));
+        };
+        if (old.write.launch != nullptr) {
+          compare(old.write);
+        } else if (now.kind != access_kind::write &&
+                   findings.is_new("unwritten", now.at, nullptr)) {
+          findings.add({"unwritten-lds",
+                        severity::error,
+                        "LDS is read before anything has written it",
+                        {now.where(lds_bytes(overlap))},
+                        "write or load these bytes first; if another wave does, wait for it and "
+                        "pass a barrier"});
+        }
+        fresh.write = now.kind == access_kind::write ? now : old.write;
+        for (const access& earlier : old.since) {
+          compare(earlier);
+          // Whatever is ordered after this access is then also ordered after that one.
+          const bool superseded =
+              earlier.kind == now.kind && (ordered(earlier) || earlier.slot() == now.slot());
+          if (now.kind != access_kind::write && !superseded) fresh.since.push_back(earlier);
+        }
+        if (now.kind != access_kind::write) fresh.since.push_back(now);
+      });
+}
+
+void checker::exchange_lds_signals(const wave& w, const access_type& type,
+                                   std::span<const byte_span> spans) {
+  auto& signals = groups_[w.group.rank].signals;
+  wave_state& state = waves_[w.rank];
+  const auto address = static_cast<std::uint32_t>(spans[0].begin);
+  const bool single = spans.size() == 1 && spans[0].bytes <= 8;
+  if (single && (type.kind == access_kind::read || type.returns)) {
+    if (const auto found = signals.find(address); found != signals.end())
+      state.learn().join_workgroup(found->second.visible);
+  }
+  if (single && type.kind != access_kind::read && kernel_.polls_lds) {
+    // LDS operations finish in order, so whoever sees a flag also sees what was written before it.
+    knowledge& visible = signals[address].visible;
+    visible.join_workgroup(state.known);
+    visible.finished.raise(w.rank, counter::lds, type.number - 1);
+  }
+}
+
+void checker::access_lds(const wave& w, const access_type& type, std::span<const byte_span> spans) {
+  record_lds(w, make_access(w, type), spans);
+  if (type.narrow) exchange_lds_signals(w, type, spans);
+}
+
+void checker::arrive_in_lds(const wave& w, std::uint32_t address, std::uint32_t upper_word,
+                            bool completes, std::uint32_t by_transfer) {
+  if (address % 8 != 0 || upper_word >> 16 != 0) {
+    w.report("barrier-malformed", severity::error,
+             fmt::format("LDS byte {} does not hold a barrier", address),
+             "align it to 8 bytes, and store arrivals - 1 in bits 28:0 and again in bits 47:32");
+  }
+  lds_signal& barrier = groups_[w.group.rank].signals[address];
+  wave_state& state = waves_[w.rank];
+  if (by_transfer != 0) {
+    barrier.gathered.join_workgroup(state.arriving.front());
+    barrier.gathered.finished.raise(w.rank, counter::tensor, by_transfer);
+    state.arriving.pop_front();
+  } else {
+    const std::uint32_t number = w.issued[static_cast<int>(counter::lds)];
+    const byte_span cell{address, 8};
+    record_lds(w, make_access(w, {access_kind::arrival, counter::lds, number}), {&cell, 1});
+    barrier.gathered.join_workgroup(state.known);
+    barrier.gathered.finished.raise(w.rank, counter::lds, number);
+  }
+  if (completes) barrier.visible.join_workgroup(barrier.gathered);
+}
+
+void checker::arrive_by_many_lanes(const wave& w, const lanes<std::uint64_t>& addresses,
+                                   const lanes<std::uint32_t>& amounts) {
+  const std::uint64_t address = addresses[std::countr_zero(w.exec())];
+  if (address + 8 > w.group.lds.size()) return;
+  std::uint64_t total = 0;
+  for_each_lane(w.exec(),
+                [&](int lane) { total += addresses[lane] == address ? amounts[lane] : 0; });
+  std::uint16_t reload = 0;
+  std::memcpy(&reload, &w.group.lds[address + 4], 2);
+  if (total <= reload + 1U) return;
+  w.report(
+      "barrier-overrun", severity::error,
+      fmt::format("one instruction makes {} arrivals on an LDS barrier that counts {} to a phase",
+                  total, reload + 1),
+      "the instruction counts for each active lane: let one lane arrive");
+}
+
+}  // namespace tdm::sim

@@ -1,0 +1,27 @@
+// Pairs each multicast load with the same load in every peer that its mask names.
+#pragma once
+
+#include <map>
+
+#include "sim/exec/wave.hpp"
+
+namespace tdm::sim {
+
+class multicast_matcher {
+ public:
+  void request(const wave& w, const descriptor_fields& fields);
+  /// Reports the requests that some peer never made.
+  void finish(const cluster& of) const;
+
+ private:
+  struct request_site {
+    site where;
+    descriptor_fields fields;
+  };
+  using by_workgroup = std::map<unsigned, std::deque<request_site>>;
+
+  /// By mask and source. Waves may issue their loads in any order among themselves.
+  std::map<std::vector<std::uint64_t>, by_workgroup> open_;
+};
+
+}  // namespace tdm::sim

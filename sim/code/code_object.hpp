@@ -1,0 +1,93 @@
+// One linked AMDGPU ELF file: its image, kernels, symbols and line tables.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tdm::sim {
+
+using extent3 = std::array<unsigned, 3>;
+
+struct kernel_argument {
+  unsigned offset = 0;
+  unsigned size = 0;
+  std::string kind;  ///< Those that the runtime fills in start with "hidden_".
+};
+
+/// What the metadata and the kernel descriptor say of one kernel.
+struct kernel_info {
+  std::string symbol;
+  std::string name;         ///< Demangled.
+  std::uint64_t entry = 0;  ///< In the image.
+  std::vector<kernel_argument> arguments;
+  unsigned kernarg_bytes = 0;
+  unsigned lds_bytes = 0;
+  unsigned scratch_bytes = 0;  ///< For each lane.
+  bool dynamic_stack = false;
+  unsigned vgprs = 0;
+  unsigned sgprs = 0;
+  unsigned max_threads = 0;
+  unsigned wave_lanes = 0;
+  std::optional<extent3> cluster;
+  std::uint32_t rsrc1 = 0, rsrc2 = 0, rsrc3 = 0;
+  std::uint16_t code_properties = 0;
+  std::uint16_t preload = 0;
+};
+
+struct symbol_info {
+  std::string name;
+  std::uint64_t address = 0;
+  std::uint64_t size = 0;
+  bool is_function = false;
+};
+
+struct source_frame {
+  std::string file;
+  unsigned line = 0;
+  std::string function;
+};
+
+class code_object {
+ public:
+  /// Throws `invalid_argument` for anything that is damaged.
+  explicit code_object(std::string bytes);
+  code_object(const code_object&) = delete;
+  code_object& operator=(const code_object&) = delete;
+  ~code_object();
+
+  /// "gfx1250", "gfx942" and so on.
+  [[nodiscard]] const std::string& processor() const { return processor_; }
+  [[nodiscard]] const std::vector<kernel_info>& kernels() const { return kernels_; }
+  /// Sorted by address.
+  [[nodiscard]] const std::vector<symbol_info>& symbols() const { return symbols_; }
+  [[nodiscard]] const symbol_info* symbol_at(std::uint64_t address) const;
+
+  /// The segments as they lie in memory, before relocation.
+  [[nodiscard]] std::string_view image() const { return image_; }
+  /// Writes the image to `place`, relocated for that address.
+  void load(unsigned char* place) const;
+
+  /// The calls that were inlined at an address, innermost first. Empty without `-g`.
+  [[nodiscard]] std::vector<source_frame> source_of(std::uint64_t address) const;
+
+ private:
+  struct reader;
+  std::string bytes_;
+  std::unique_ptr<reader> reader_;
+  std::string processor_;
+  std::string image_;
+  std::vector<kernel_info> kernels_;
+  std::vector<symbol_info> symbols_;
+};
+
+std::string demangled(std::string_view symbol);
+
+/// The processor that a code object is for, without reading the rest of it.
+std::string processor_of(std::string_view bytes);
+
+}  // namespace tdm::sim

@@ -1,0 +1,198 @@
+#include "sim/device.hpp"
+
+#include <fmt/format.h>
+
+#include <cstring>
+
+#include "sim/log.hpp"
+
+namespace tdm::sim {
+namespace {
+
+void join(stream_clock& into, const stream_clock& other) {
+  into.resize(std::max(into.size(), other.size()));
+  for (std::size_t i = 0; i < other.size(); ++i) into[i] = std::max(into[i], other[i]);
+}
+
+options from_environment() {
+  options settings;
+  const auto read = [](const char* name, auto& value) {
+    if (const char* text = std::getenv(name))
+      value = static_cast<std::decay_t<decltype(value)>>(std::strtoull(text, nullptr, 10));
+  };
+  read(environment::check, settings.check);
+  read(environment::count_conflicts, settings.count_conflicts);
+  read(environment::trace, settings.trace);
+  read(environment::record_descriptors, settings.record_descriptors);
+  read(environment::threads, settings.threads);
+  read(environment::max_instructions, settings.max_instructions);
+  if (const char* path = std::getenv(environment::log)) settings.log = path;
+  return settings;
+}
+
+void check_shape(const launch_shape& shape, std::uint64_t lds_bytes) {
+  const kernel_info& kernel = *shape.kernel;
+  if (kernel.wave_lanes != lane_count) detail::refuse("the wave size", kernel.wave_lanes, "32");
+  detail::require_range<std::uint64_t>(
+      "the workgroup's size", std::uint64_t{shape.block[0]} * shape.block[1] * shape.block[2], 1,
+      kernel.max_threads != 0 ? kernel.max_threads : 1024);
+  detail::require_range<std::uint64_t>("the LDS size", lds_bytes, 0, limits::gfx1250_lds_bytes);
+  detail::require_range("the cluster's size", volume(shape.cluster), 1, limits::max_cluster_size);
+  detail::require_range("the VGPRs that the workgroup needs of a SIMD",
+                        (shape.waves() + 3) / 4 * wave::granted_vgprs(kernel), 0, 1024);
+  for (int axis = 0; axis < 3; ++axis) {
+    const std::string name = std::string("grid.") + "xyz"[axis];
+    detail::require_range(name, shape.grid[axis], 1,
+                          axis == 0 ? UINT32_MAX / shape.block[0] : 65535);
+    if (shape.grid[axis] % shape.cluster[axis] != 0) {
+      detail::refuse(name, shape.grid[axis],
+                     fmt::format("a multiple of the cluster's {}", shape.cluster[axis]));
+    }
+  }
+}
+
+std::uint64_t hidden_argument(std::string_view kind, const launch_shape& shape) {
+  const auto axis = static_cast<std::size_t>(kind.back() - 'x');
+  if (kind.starts_with("hidden_block_count_")) return shape.grid.at(axis);
+  if (kind.starts_with("hidden_group_size_")) return shape.block.at(axis);
+  if (kind == "hidden_grid_dims") return 3;
+  if (kind == "hidden_dynamic_lds_size") return shape.lds_bytes - shape.kernel->lds_bytes;
+  return 0;
+}
+
+/// The kernel's arguments, and after them its dispatch packet, whose offset is returned.
+std::size_t write_arguments(std::vector<unsigned char>& bytes, const launch_shape& shape) {
+  // Scalar loads may be widened past the last argument.
+  const std::size_t packet =
+      (std::max<std::size_t>(shape.kernel->kernarg_bytes, bytes.size()) + 127) / 64 * 64;
+  bytes.resize(packet + 64);
+  const auto put = [&](std::size_t at, std::uint64_t value, std::size_t size) {
+    if (at + size <= bytes.size()) std::memcpy(&bytes[at], &value, std::min<std::size_t>(size, 8));
+  };
+  for (const kernel_argument& argument : shape.kernel->arguments) {
+    if (argument.kind.starts_with("hidden_"))
+      put(argument.offset, hidden_argument(argument.kind, shape), argument.size);
+  }
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    put(packet + 4 + 2 * axis, shape.block[axis], 2);
+    put(packet + 12 + 4 * axis, std::uint64_t{shape.block[axis]} * shape.grid[axis], 4);
+  }
+  put(packet + 24, shape.kernel->scratch_bytes, 4);
+  put(packet + 28, shape.lds_bytes, 4);
+  return packet;
+}
+
+}  // namespace
+
+device::device() : settings_(from_environment()) {}
+
+void* device::allocate(std::uint64_t bytes) {
+  return memory_.add(bytes, fmt::format("allocation {}", ++allocations_)).data();
+}
+
+bool device::free(void* pointer) {
+  const auto address = reinterpret_cast<std::uintptr_t>(pointer);
+  host_waits_for_all();
+  const allocation* owner = memory_.find(address, 0);
+  if (owner == nullptr || owner->address() != address) return false;
+  checker_.forget(*owner);
+  return memory_.remove(address);
+}
+
+std::shared_ptr<program> device::load(const embedded_code& image) {
+  std::vector<std::string> others;
+  for (const std::string& bytes : image.objects) {
+    others.push_back(processor_of(bytes));
+    if (others.back() != "gfx1250") continue;
+    auto loaded = std::make_shared<program>(bytes);
+    loaded->load_at(memory_.add(loaded->object().image().size(), "the code object").data());
+    return loaded;
+  }
+  throw invalid_argument(
+      fmt::format("there is no gfx1250 code, only [{}]; build with --offload-arch=gfx1250",
+                  fmt::join(others, ", ")));
+}
+
+std::shared_ptr<launch_shape> device::shape_of(const launch_request& request, int stream) {
+  auto shape = std::make_shared<launch_shape>();
+  shape->code = request.kernel.code;
+  shape->kernel = request.kernel.info;
+  shape->grid = request.grid;
+  shape->block = request.block;
+  const std::optional<extent3> cluster = request.cluster ? request.cluster : shape->kernel->cluster;
+  shape->clustered = cluster.has_value();
+  shape->cluster = cluster.value_or(extent3{1, 1, 1});
+  const std::uint64_t lds_bytes =
+      shape->kernel->lds_bytes + std::min<std::uint64_t>(request.dynamic_lds, UINT32_MAX);
+  check_shape(*shape, lds_bytes);
+  shape->lds_bytes = lds_bytes;
+  shape->stream = stream;
+  shape->after = position(stream);
+  shape->number_in_stream = ++streams_[stream].clock[stream];
+  return shape;
+}
+
+bool device::launch(const launch_request& request, int stream) {
+  const std::shared_ptr<launch_shape> shape = shape_of(request, stream);
+  std::vector<unsigned char> arguments = request.arguments;
+  const std::size_t packet = write_arguments(arguments, *shape);
+  const allocation& block = memory_.add(arguments.size(), "the kernel's arguments", false);
+  std::memcpy(block.data(), arguments.data(), arguments.size());
+
+  if (settings_.check) checker_.begin(shape);
+  sim::launch running{shape,
+                      &settings_,
+                      &memory_,
+                      &findings_,
+                      settings_.check ? &checker_ : nullptr,
+                      block.address(),
+                      block.address() + packet};
+  launch_results results;
+  const bool finished = run_launch(running, results);
+  memory_.remove(block.address());
+  flush(shape.get(), std::move(results), !finished);
+  return finished;
+}
+
+void device::fail(const std::string& id, const std::string& message, const std::string& fix) {
+  findings_.add({id, severity::error, message, {}, fix});
+  flush(nullptr, {}, false);
+}
+
+void device::flush(const launch_shape* shape, launch_results results, bool stopped) {
+  const std::vector<finding> found = findings_.take();
+  if (settings_.log.empty()) return;
+  append_to_log(settings_.log, shape, std::move(results), found);
+  if (stopped) {
+    std::fflush(nullptr);
+    std::_Exit(1);
+  }
+}
+
+int device::create_stream(bool blocking) {
+  streams_.push_back({{}, blocking});
+  return static_cast<int>(streams_.size()) - 1;
+}
+
+stream_clock device::position(int stream) {
+  stream_state& own = streams_[stream];
+  own.clock.resize(streams_.size());
+  join(own.clock, host_);
+  if (own.blocking) join(own.clock, stream_clock(streams_[0].clock));
+  for (std::size_t other = 1; stream == 0 && other < streams_.size(); ++other) {
+    if (streams_[other].blocking) join(own.clock, streams_[other].clock);
+  }
+  return own.clock;
+}
+
+void device::stream_waits(int stream, const stream_clock& until) {
+  join(streams_[stream].clock, until);
+}
+
+void device::host_waits(const stream_clock& until) { join(host_, until); }
+
+void device::host_waits_for_all() {
+  for (const stream_state& each : streams_) join(host_, each.clock);
+}
+
+}  // namespace tdm::sim

@@ -1,0 +1,81 @@
+// The simulated gfx1250, as a runtime sees it. A launch has finished when the call returns; streams
+// exist only so that the checker knows which launches could have overlapped.
+#pragma once
+
+#include <span>
+
+#include "sim/check/checker.hpp"
+#include "sim/code/bundle.hpp"
+
+namespace tdm::sim {
+
+struct kernel_handle {
+  std::shared_ptr<program> code;
+  const kernel_info* info = nullptr;
+};
+
+struct launch_request {
+  kernel_handle kernel;
+  extent3 grid{};
+  extent3 block{};
+  std::optional<extent3> cluster{};  ///< Given at launch, for a kernel with no shape of its own.
+  std::uint64_t dynamic_lds = 0;
+  std::vector<unsigned char> arguments{};  ///< The explicit ones, at their offsets.
+};
+
+/// For each stream, how many of its launches are known to be over.
+using stream_clock = std::vector<std::uint64_t>;
+
+/// Not thread-safe: the runtime holds one lock around it.
+class device {
+ public:
+  static constexpr int compute_units = 256;
+
+  /// Reads its options from the environment.
+  device();
+
+  address_space& memory() { return memory_; }
+  /// Throws `std::bad_alloc`.
+  void* allocate(std::uint64_t bytes);
+  bool free(void* pointer);
+
+  /// Loads the gfx1250 code of a fat binary or a code object. Throws `invalid_argument`.
+  std::shared_ptr<program> load(const embedded_code& image);
+
+  /// Throws `invalid_argument` for a launch that the chip would refuse. False after a fault.
+  bool launch(const launch_request& request, int stream);
+
+  /// Reports a fault of the host program.
+  void fail(const std::string& id, const std::string& message, const std::string& fix);
+  /// Errors so far, those that a launch survived included.
+  [[nodiscard]] int errors() const { return findings_.errors(); }
+
+  /// Stream 0 is the null stream, which is ordered with all that are `blocking`.
+  int create_stream(bool blocking);
+  [[nodiscard]] bool has_stream(int stream) const {
+    return stream >= 0 && stream < std::ssize(streams_);
+  }
+  stream_clock position(int stream);
+  void stream_waits(int stream, const stream_clock& until);
+  void host_waits(const stream_clock& until);
+  void host_waits_for_all();
+
+ private:
+  struct stream_state {
+    stream_clock clock;
+    bool blocking = true;
+  };
+
+  std::shared_ptr<launch_shape> shape_of(const launch_request& request, int stream);
+  void flush(const launch_shape* shape, launch_results results, bool stopped);
+
+  options settings_;
+  address_space memory_;
+  reporter findings_;
+  global_checker checker_;
+  std::vector<stream_state> streams_{1};
+  stream_clock host_;
+  std::uint64_t allocations_ = 0;
+};
+
+}  // namespace tdm::sim

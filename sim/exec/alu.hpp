@@ -1,0 +1,43 @@
+// Runs one operation of the table on a wave's registers.
+#pragma once
+
+#include <optional>
+
+#include "sim/exec/operations.hpp"
+
+namespace tdm::sim {
+
+struct typed_operand : operand {
+  type as = type::u32;
+};
+
+/// Which lane each lane reads its first source from.
+struct lane_shuffle {
+  lanes<int> from;  ///< -1 for none.
+  std::uint32_t enabled;
+  bool zero_if_missing;
+  bool reads_inactive;
+};
+
+/// A packed or dual-issue instruction is two steps. Both read before either writes.
+struct alu_step {
+  const operation* op = nullptr;
+  bool on_lanes = false;
+  std::vector<typed_operand> sources;
+  typed_operand result;
+  operand flag;
+  bool clamp = false;
+  double output_scale = 1;
+  bool float_sources_as_f32 = false;  ///< The `v_fma_mix` family.
+  std::optional<lane_shuffle> shuffle;
+};
+
+/// Replaces a floating-point constant by the bits that it has in this type.
+void resolve_constant(typed_operand& source);
+
+/// The DPP modifiers of an instruction, if it has any.
+std::optional<lane_shuffle> parse_shuffle(const assembly& text);
+
+void run_steps(wave& w, const std::vector<alu_step>& steps);
+
+}  // namespace tdm::sim

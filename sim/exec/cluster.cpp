@@ -1,0 +1,90 @@
+#include "sim/exec/cluster.hpp"
+
+#include <fmt/format.h>
+
+#include "sim/check/checker.hpp"
+#include "sim/check/deadlock.hpp"
+
+namespace tdm::sim {
+namespace {
+
+constexpr int slice_instructions = 4096;
+constexpr std::uint64_t turn_instructions = 8'000'000;
+
+/// Returns how many instructions ran; none if the wave only went once more round a poll.
+int run_slice(wave& w) {
+  const bool was_polling = w.state == wave::status::polling;
+  const std::uint64_t polled = w.previous_reads;
+  auto& counts = w.home.results.instructions;
+  bool changed = false;
+  int ran = 0;
+  for (w.state = wave::status::ready; w.state == wave::status::ready && ran < slice_instructions;) {
+    const instruction& current = *w.at;
+    w.next = current.next;
+    current.run(w);
+    if (w.state == wave::status::blocked) break;
+    changed = changed || w.had_effect;
+    ++ran;
+    ++w.time;
+    ++counts[static_cast<int>(current.kind)];
+    if (current.kind == instruction_kind::matrix) w.ran_matrix = true;
+    if (w.state == wave::status::ended) break;
+    if (w.next == nullptr)
+      w.stop_with("bad-jump", "the wave runs off the end of its function", "end it with s_endpgm");
+    w.at = w.next;
+  }
+  if (was_polling && w.state == wave::status::polling && !changed && w.previous_reads == polled)
+    return 0;
+  w.executed += ran;
+  if (w.executed > w.home.owner.settings->max_instructions) {
+    w.stop_with("endless-loop",
+                fmt::format("the wave has run {} instructions and has not ended", w.executed),
+                "if the loop does end, raise --max-instructions");
+  }
+  return ran;
+}
+
+}  // namespace
+
+cluster::cluster(launch& of, std::uint64_t number) : owner(of), shape(*of.shape), index(number) {
+  barrier.expected = volume(shape.cluster);
+  for (unsigned rank = 0; rank < volume(shape.cluster); ++rank) {
+    workgroup& group = groups.emplace_back();
+    group.rank = rank;
+    group.id = shape.workgroup_id(index, rank);
+    group.lds.assign(shape.lds_bytes, poison_byte);
+    group.live_waves = group.barriers[0].expected = shape.waves();
+    for (unsigned i = 0; i < shape.waves(); ++i) group.waves.emplace_back(*this, group, i);
+  }
+  if (of.checker != nullptr) checks = std::make_unique<checker>(*this);
+}
+
+cluster::~cluster() = default;
+
+cluster::turn cluster::take_turn() {
+  std::uint64_t total = 0;
+  while (total < turn_instructions) {
+    std::uint64_t ran = 0;
+    bool live = false;
+    bool polling = false;
+    for (workgroup& group : groups) {
+      for (wave& w : group.waves) {
+        if (w.state == wave::status::ended) continue;
+        live = true;
+        if (w.state == wave::status::blocked && !w.woken[static_cast<int>(w.waits_on)]) continue;
+        ran += run_slice(w);
+        polling = polling || w.state == wave::status::polling;
+      }
+    }
+    if (!live) {
+      if (checks) checks->finish();
+      return turn::finished;
+    }
+    if (ran == 0 && !polling) throw stop{explain_deadlock(*this)};
+    if (ran == 0) break;
+    total += ran;
+  }
+  return total == 0 ? turn::idle : turn::progressed;
+}
+
+}  // namespace tdm::sim

@@ -1,0 +1,64 @@
+// A cluster of workgroups, or a lone one: the unit that one host thread runs.
+#pragma once
+
+#include "sim/exec/wave.hpp"
+#include "tdm/limits.hpp"
+
+namespace tdm::sim {
+
+class checker;
+
+/// A workgroup, cluster or named barrier. It counts arrivals, not who arrived.
+struct hardware_barrier {
+  unsigned expected = 0;
+  unsigned arrivals = 0;
+  std::uint32_t arrived = 0;  ///< A bit for each wave, or for each workgroup.
+  std::uint64_t time = 0;
+};
+
+struct workgroup {
+  unsigned rank = 0;
+  extent3 id{};
+  std::vector<unsigned char> lds;
+  std::deque<wave> waves;
+  /// Number 0 is the workgroup barrier, and the rest are named.
+  std::array<hardware_barrier, limits::named_barriers + 1> barriers{};
+  unsigned live_waves = 0;
+  unsigned pending_arrivals = 0;  ///< Unfinished transfers that name an LDS barrier.
+  std::uint64_t arrival_time = 0;
+};
+
+struct cluster {
+  enum class turn : std::uint8_t { finished, progressed, idle };
+
+  cluster(launch& of, std::uint64_t number);
+  cluster(const cluster&) = delete;
+  cluster& operator=(const cluster&) = delete;
+  ~cluster();
+
+  /// Runs until all waves have ended, or only polls are left, or it is another cluster's turn.
+  turn take_turn();
+
+  launch& owner;
+  const launch_shape& shape;
+  std::uint64_t index;
+  std::deque<workgroup> groups;
+  hardware_barrier barrier;
+  launch_results results;
+  std::unique_ptr<checker> checks;  ///< Null in an unchecked run.
+};
+
+// What one family of instructions needs of another.
+
+/// Lands a wave's transfers, in order, up to the one with this number.
+void land_transfers(wave& w, std::uint32_t through);
+/// Called for a narrow LDS read. A repeated read of a barrier lands a transfer that arrives on it.
+void poll_lds_barrier(wave& w, std::uint32_t address);
+/// Subtracts from the cell at an address that is known to be in LDS. `by_transfer` is its number.
+void arrive_on_lds_barrier(wave& w, std::uint32_t address, std::uint64_t arrivals,
+                           std::uint32_t by_transfer = 0);
+void end_wave(wave& w);
+/// The host bytes of a global access. Stops the run if they are not all in one allocation.
+unsigned char* global_bytes(wave& w, std::uint64_t address, std::uint64_t bytes, const char* verb);
+
+}  // namespace tdm::sim

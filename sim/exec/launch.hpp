@@ -1,0 +1,111 @@
+// One launch of a kernel: what its clusters share, and what they leave behind.
+#pragma once
+
+#include <vector>
+
+#include "sim/exec/memory.hpp"
+#include "sim/exec/program.hpp"
+#include "sim/options.hpp"
+#include "tdm/fields.hpp"
+
+namespace tdm::sim {
+
+class global_checker;
+class reporter;
+
+inline unsigned volume(const extent3& e) { return e[0] * e[1] * e[2]; }
+
+/// Outlives the launch, for as long as a report might have to name it.
+struct launch_shape {
+  std::shared_ptr<program> code;
+  const kernel_info* kernel = nullptr;
+  extent3 grid{};  ///< In workgroups.
+  extent3 block{};
+  extent3 cluster{1, 1, 1};
+  bool clustered = false;
+  unsigned lds_bytes = 0;  ///< Static and dynamic.
+  int stream = 0;
+  /// For each stream, how many of its launches are over before this one starts.
+  std::vector<std::uint64_t> after;
+  std::uint64_t number_in_stream = 0;
+
+  [[nodiscard]] unsigned waves() const { return (volume(block) + lane_count - 1) / lane_count; }
+  [[nodiscard]] std::uint64_t clusters() const {
+    return std::uint64_t{grid[0] / cluster[0]} * (grid[1] / cluster[1]) * (grid[2] / cluster[2]);
+  }
+  [[nodiscard]] extent3 cluster_id(std::uint64_t index) const {
+    const std::uint64_t x = grid[0] / cluster[0];
+    const std::uint64_t y = grid[1] / cluster[1];
+    return {static_cast<unsigned>(index % x), static_cast<unsigned>(index / x % y),
+            static_cast<unsigned>(index / x / y)};
+  }
+  [[nodiscard]] extent3 position(unsigned rank) const {
+    return {rank % cluster[0], rank / cluster[0] % cluster[1], rank / cluster[0] / cluster[1]};
+  }
+  [[nodiscard]] extent3 workgroup_id(std::uint64_t index, unsigned rank) const {
+    extent3 id = cluster_id(index);
+    for (int axis = 0; axis < 3; ++axis) id[axis] = id[axis] * cluster[axis] + position(rank)[axis];
+    return id;
+  }
+  [[nodiscard]] bool follows(const launch_shape& earlier) const {
+    const auto other = static_cast<std::size_t>(earlier.stream);
+    return other < after.size() && after[other] >= earlier.number_in_stream;
+  }
+};
+
+/// A span of a wave's logical time, in which each of its instructions takes one tick.
+struct trace_event {
+  const char* name;
+  const instruction* at;
+  extent3 workgroup;
+  unsigned wave;
+  std::uint64_t start;
+  std::uint64_t end;
+  std::uint64_t bytes = 0;  ///< Of a transfer.
+  bool transfer = false;
+};
+
+struct issued_descriptor {
+  descriptor words;  ///< With the address counted from the start of the allocation.
+  std::string allocation;
+  direction way;
+  const instruction* at;
+  extent3 workgroup;
+  unsigned wave;
+};
+
+struct launch_results {
+  std::array<std::uint64_t, instruction_kinds> instructions{};
+  std::uint64_t transfer_load_bytes = 0;
+  std::uint64_t transfer_store_bytes = 0;
+  std::uint64_t global_load_bytes = 0;
+  std::uint64_t global_store_bytes = 0;
+  std::uint64_t lds_load_bytes = 0;
+  std::uint64_t lds_store_bytes = 0;
+  std::uint64_t prefetches = 0;
+  std::uint64_t bank_conflicts = 0;
+  std::uint64_t most_outstanding = 0;  ///< Transfers of one wave.
+  std::uint64_t matrix_waves = 0;      ///< Waves that ran a matrix instruction.
+  std::uint64_t dropped_events = 0;
+  std::vector<trace_event> trace;
+  std::vector<issued_descriptor> descriptors;
+
+  void add(const launch_results& more);
+};
+
+struct launch {
+  std::shared_ptr<const launch_shape> shape;
+  const options* settings = nullptr;
+  const address_space* memory = nullptr;
+  reporter* findings = nullptr;
+  global_checker* checker = nullptr;  ///< Null in an unchecked run.
+  std::uint64_t arguments = 0;
+  std::uint64_t dispatch_packet = 0;
+  /// Held across an atomic or a scoped access, so that its effect and its check are one step.
+  std::mutex coherence{};
+};
+
+/// Runs every cluster, spread over the cores. Returns false if a fault stopped the launch.
+bool run_launch(launch& what, launch_results& results);
+
+}  // namespace tdm::sim

@@ -1,0 +1,55 @@
+// Global memory: allocations in the host's own address space, full of poison and set apart.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+
+namespace tdm::sim {
+
+/// A NaN in every floating-point format that has one.
+inline constexpr unsigned char poison_byte = 0xff;
+
+class allocation {
+ public:
+  /// Throws `std::bad_alloc`. Pages take no memory until they are written.
+  allocation(std::uint64_t bytes, std::string name, bool checked);
+  allocation(const allocation&) = delete;
+  allocation& operator=(const allocation&) = delete;
+  ~allocation();
+
+  [[nodiscard]] unsigned char* data() const { return data_; }
+  [[nodiscard]] std::uint64_t address() const { return reinterpret_cast<std::uintptr_t>(data_); }
+  [[nodiscard]] std::uint64_t size() const { return size_; }
+  /// Such as "allocation 2". The same in every run of a program.
+  [[nodiscard]] const std::string& name() const { return name_; }
+  /// False for what kernels only read, such as their arguments.
+  [[nodiscard]] bool checked() const { return checked_; }
+  [[nodiscard]] bool holds(std::uint64_t at, std::uint64_t bytes) const {
+    return at >= address() && at - address() <= size_ && bytes <= size_ - (at - address());
+  }
+
+ private:
+  std::uint64_t size_;
+  std::uint64_t reserved_;
+  std::string name_;
+  bool checked_;
+  unsigned char* data_ = nullptr;
+};
+
+class address_space {
+ public:
+  const allocation& add(std::uint64_t bytes, std::string name, bool checked = true);
+  /// False if no allocation starts there.
+  bool remove(std::uint64_t address);
+  /// The allocation that holds all of these bytes, or null.
+  [[nodiscard]] const allocation* find(std::uint64_t at, std::uint64_t bytes) const;
+  /// An address in words, by the nearest allocation.
+  [[nodiscard]] std::string describe(std::uint64_t at) const;
+
+ private:
+  std::map<std::uint64_t, std::unique_ptr<allocation>> by_address_;
+};
+
+}  // namespace tdm::sim

@@ -1,0 +1,202 @@
+// Waits on counters, and the workgroup, cluster and named barriers.
+#include <fmt/format.h>
+
+#include "sim/check/checker.hpp"
+#include "sim/exec/cluster.hpp"
+
+namespace tdm::sim {
+namespace {
+
+constexpr int workgroup_barrier = -1;
+constexpr int cluster_barrier = -3;
+
+void wait_for(wave& w, counter stream, unsigned pending) {
+  const std::uint32_t issued = w.issued[static_cast<int>(stream)];
+  // Scalar loads finish in any order, so only a wait for all of them says anything.
+  if (stream == counter::scalar && pending != 0) return;
+  const std::uint32_t through = issued - std::min(issued, pending);
+  if (stream == counter::tensor && through > w.transfers_waited) {
+    w.trace("wait for transfers", w.time);
+    w.transfers_waited = through;
+    land_transfers(w, through);
+  }
+  if (w.home.checks) w.home.checks->waited(w, stream, through, pending);
+}
+
+action bind_wait(const machine_instruction& code) {
+  const std::string& name = code.parsed.mnemonic;
+  const unsigned count = code.first_word & 0xffff;
+  static const std::map<std::string_view, counter> single{{"s_wait_dscnt", counter::lds},
+                                                          {"s_wait_loadcnt", counter::load},
+                                                          {"s_wait_storecnt", counter::store},
+                                                          {"s_wait_kmcnt", counter::scalar},
+                                                          {"s_wait_tensorcnt", counter::tensor}};
+  if (const auto found = single.find(name); found != single.end()) {
+    return [count, stream = found->second](wave& w) { wait_for(w, stream, count & 63); };
+  }
+  if (name == "s_wait_loadcnt_dscnt" || name == "s_wait_storecnt_dscnt") {
+    return
+        [count, stream = name == "s_wait_loadcnt_dscnt" ? counter::load : counter::store](wave& w) {
+          wait_for(w, stream, (count >> 8) & 63);
+          wait_for(w, counter::lds, count & 63);
+        };
+  }
+  if (name != "s_wait_idle") return {};
+  return [](wave& w) {
+    for (int stream = 0; stream < counter_count; ++stream)
+      wait_for(w, static_cast<counter>(stream), 0);
+  };
+}
+
+barrier_kind kind_of(int id) {
+  if (id == workgroup_barrier) return barrier_kind::workgroup;
+  return id == cluster_barrier ? barrier_kind::cluster : barrier_kind::named;
+}
+
+/// The barrier with this id, as seen from a wave.
+hardware_barrier& barrier_of(wave& w, int id) {
+  if (id == cluster_barrier) return w.home.barrier;
+  if (id == workgroup_barrier) return w.group.barriers[0];
+  if (id < 1 || id > limits::named_barriers) w.stop_unsupported(fmt::format("barrier {}", id));
+  return w.group.barriers[id];
+}
+
+void end_phase_if_due(wave& w, int id) {
+  hardware_barrier& barrier = barrier_of(w, id);
+  if (barrier.arrivals == 0 || barrier.arrivals < barrier.expected) return;
+  barrier.arrivals = barrier.arrived = 0;
+  const barrier_kind kind = kind_of(id);
+  if (w.home.checks) w.home.checks->end_phase(w, id);
+  for (workgroup& group : w.home.groups) {
+    if (kind != barrier_kind::cluster && &group != &w.group) continue;
+    for (wave& member : group.waves) {
+      if (kind == barrier_kind::named && member.joined != id) continue;
+      member.woken[static_cast<int>(kind)] = true;
+      member.woken_at[static_cast<int>(kind)] = barrier.time;
+      if (w.home.checks) w.home.checks->wake(member, id);
+    }
+  }
+}
+
+bool outside_cluster(const wave& w, int id) {
+  return id == cluster_barrier && !w.home.shape.clustered;
+}
+
+/// Returns whether this was the first arrival of the phase.
+bool signal(wave& w, int id, unsigned new_count) {
+  w.note_effect();
+  if (id == 0) return false;
+  hardware_barrier& barrier = barrier_of(w, id);
+  if (id > 0 && new_count != 0) barrier.expected = new_count;
+  if (w.home.checks) w.home.checks->signal(w, id, barrier, new_count != 0);
+  if (outside_cluster(w, id)) return true;
+  const bool first = barrier.arrivals++ == 0;
+  barrier.arrived |= 1U << (id == cluster_barrier ? w.group.rank : w.index);
+  barrier.time = std::max(barrier.time, w.time);
+  if (barrier.expected != 0) end_phase_if_due(w, id);
+  return first;
+}
+
+void wait_on_barrier(wave& w, int id) {
+  const barrier_kind kind = kind_of(id);
+  if (outside_cluster(w, id)) return;
+  if (kind == barrier_kind::named && w.joined == 0) {
+    if (w.home.checks) {
+      w.report("barrier-not-joined", severity::error,
+               "a wave waits on a named barrier without having joined one, so it does not wait",
+               "join, then signal, then wait");
+    }
+    return;
+  }
+  if (!w.woken[static_cast<int>(kind)]) {
+    w.waits_on = kind;
+    w.state = wave::status::blocked;
+    return;
+  }
+  w.woken[static_cast<int>(kind)] = false;
+  const std::uint64_t start = w.time;
+  w.time = std::max(w.time, w.woken_at[static_cast<int>(kind)]);
+  constexpr const char* names[] = {"workgroup barrier", "cluster barrier", "named barrier"};
+  w.trace(names[static_cast<int>(kind)], start);
+  ++w.barriers_passed;
+  if (w.home.checks) w.home.checks->pass_barrier(w, kind);
+}
+
+/// The id of a barrier and a count of waves. M0 holds both; an immediate only the id.
+std::pair<int, unsigned> barrier_operand(const wave& w, const operand& from) {
+  const std::uint32_t m0 = w.sgprs[scalar::m0];
+  if (from.is != operand::kind::scalar) return {static_cast<int>(from.integer), 0};
+  return {static_cast<int>(m0 & 31), (m0 >> 16) & 63};
+}
+
+action bind_barrier(const machine_instruction& code) {
+  const std::string& name = code.parsed.mnemonic;
+  if (name == "s_barrier_wait") {
+    const int id = static_cast<std::int16_t>(code.first_word);
+    if (id < 0 && id != workgroup_barrier && id != cluster_barrier)
+      throw unsupported("this barrier");
+    return [id](wave& w) { wait_on_barrier(w, id); };
+  }
+  if (name == "s_barrier_leave") {
+    return [](wave& w) {
+      const int id = std::exchange(w.joined, 0);
+      if (id == 0) return;
+      hardware_barrier& barrier = barrier_of(w, id);
+      barrier.expected -= std::min(barrier.expected, 1U);
+      w.sgprs[scalar::scc] = barrier.expected == 0 ? 1 : 0;
+      end_phase_if_due(w, id);
+    };
+  }
+  if (!name.starts_with("s_barrier_")) return {};
+  const operand which = parse_operand(code.parsed.operands.at(0));
+  if (name == "s_barrier_init") {
+    return [which](wave& w) {
+      const int id = barrier_operand(w, which).first;
+      if (id < 1) w.stop_unsupported("initialising a barrier that is not named");
+      barrier_of(w, id) = {.expected = (w.sgprs[scalar::m0] >> 16) & 63};
+      if (w.home.checks) w.home.checks->initialise_barrier(w, id);
+    };
+  }
+  if (name == "s_barrier_join") {
+    return [which](wave& w) {
+      const int id = barrier_operand(w, which).first;
+      if (id != 0) barrier_of(w, id);
+      if (id != w.joined) w.woken[static_cast<int>(barrier_kind::named)] = false;
+      if (w.home.checks && id > 0 && id != w.joined) w.home.checks->join(w, id);
+      w.joined = id;
+    };
+  }
+  return [which, tells = name == "s_barrier_signal_isfirst"](wave& w) {
+    const auto [id, count] = barrier_operand(w, which);
+    const bool first = signal(w, id, count);
+    if (tells) w.sgprs[scalar::scc] = first ? 1 : 0;
+  };
+}
+
+}  // namespace
+
+void end_wave(wave& w) {
+  for (int stream = 0; stream < counter_count; ++stream)
+    wait_for(w, static_cast<counter>(stream), 0);
+  w.state = wave::status::ended;
+  w.trace("wave", 0);
+  w.vgprs = {};
+  if (w.ran_matrix) ++w.home.results.matrix_waves;
+  if (w.home.checks) w.home.checks->end(w);
+  // A wave that ends is taken off the workgroup barrier, and a workgroup off the cluster's.
+  const auto leave = [&](int id, unsigned member) {
+    hardware_barrier& barrier = barrier_of(w, id);
+    --barrier.expected;
+    if (((barrier.arrived >> member) & 1) != 0) --barrier.arrivals;
+    end_phase_if_due(w, id);
+  };
+  leave(workgroup_barrier, w.index);
+  if (--w.group.live_waves == 0) leave(cluster_barrier, w.group.rank);
+}
+
+action bind_synchronisation(const machine_instruction& code) {
+  if (action found = bind_wait(code)) return found;
+  return bind_barrier(code);
+}
+
+}  // namespace tdm::sim

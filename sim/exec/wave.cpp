@@ -1,0 +1,130 @@
+#include "sim/exec/wave.hpp"
+
+#include <fmt/format.h>
+
+#include <cstring>
+
+#include "sim/exec/cluster.hpp"
+
+namespace tdm::sim {
+namespace {
+
+constexpr unsigned dynamic_stack_bytes = 16384;
+
+/// The user SGPRs that the kernel descriptor asks for, in their fixed order.
+void set_user_registers(wave& w, const launch& what) {
+  const kernel_info& kernel = *what.shape->kernel;
+  const std::pair<int, std::uint64_t> fields[] = {
+      {4, 0}, {2, what.dispatch_packet}, {2, 0}, {2, what.arguments}, {2, 0},
+      {2, 0}, {1, kernel.scratch_bytes}};
+  int next = 0;
+  for (int bit = 0; bit < 7; ++bit) {
+    if (((kernel.code_properties >> bit) & 1) == 0) continue;
+    const auto [count, value] = fields[bit];
+    std::memcpy(&w.sgprs[next], &value, count == 1 ? 4 : 8);
+    next += count;
+  }
+  const unsigned preloaded = std::min(kernel.preload & 0x7fU, 32U);
+  const std::uint64_t from = what.arguments + std::uint64_t{4} * (kernel.preload >> 7);
+  if (const allocation* source = what.memory->find(from, std::uint64_t{4} * preloaded)) {
+    std::memcpy(&w.sgprs[next], source->data() + (from - source->address()),
+                std::size_t{4} * preloaded);
+  }
+}
+
+void set_identity(wave& w, const launch_shape& shape) {
+  const extent3 id = shape.cluster_id(w.home.index);
+  const extent3 at = shape.position(w.group.rank);
+  const extent3& size = shape.cluster;
+  w.sgprs[scalar::ttmp + 6] = at[0] | at[1] << 4 | at[2] << 8 | (size[0] - 1) << 12 |
+                              (size[1] - 1) << 16 | (size[2] - 1) << 20 | (volume(size) - 1) << 24;
+  w.sgprs[scalar::ttmp + 7] = id[1] | id[2] << 16;
+  w.sgprs[scalar::ttmp + 8] = w.index << 25;
+  w.sgprs[scalar::ttmp + 9] = id[0];
+  w.sgprs[scalar::exec] = 0;
+  w.sgprs[scalar::exec + 1] = 0;
+  for (unsigned lane = 0; lane < lane_count; ++lane) {
+    const unsigned thread = w.index * lane_count + lane;
+    if (thread >= volume(shape.block)) break;
+    const extent3& block = shape.block;
+    w.sgprs[scalar::exec] |= 1U << lane;
+    w.vgprs[0][lane] = thread % block[0] | (thread / block[0] % block[1]) << 10 |
+                       (thread / block[0] / block[1]) << 20;
+  }
+}
+
+}  // namespace
+
+wave::wave(cluster& of, workgroup& in, unsigned number)
+    : home(of), group(in), index(number), rank(in.rank * of.shape.waves() + number) {
+  const kernel_info& kernel = *of.shape.kernel;
+  lanes<std::uint32_t> poison;
+  poison.fill(~0U);
+  vgprs.assign(granted_vgprs(kernel), poison);
+  std::fill_n(sgprs.begin(), scalar::ttmp, ~0U);
+  write64(scalar_operand(scalar::scratch_base), scratch_aperture);
+  write64(scalar_operand(scalar::shared_base), shared_aperture);
+  write64(scalar_operand(scalar::shared_limit), shared_aperture | 0xffffffff);
+  scratch.assign(std::size_t{lane_count} *
+                     (kernel.scratch_bytes + (kernel.dynamic_stack ? dynamic_stack_bytes : 0)),
+                 poison_byte);
+  mode = (kernel.rsrc1 >> 12) & 0xff;
+  set_user_registers(*this, of.owner);
+  set_identity(*this, of.shape);
+  at = of.shape.code->instruction_at(kernel.entry);
+}
+
+lanes<std::uint32_t> wave::read_lanes(const operand& from, int offset) {
+  if (from.is == operand::kind::vector) return vgpr(from, offset);
+  lanes<std::uint32_t> same;
+  same.fill(read32(from, offset));
+  return same;
+}
+
+void wave::jump(const instruction* to) {
+  if (to == nullptr) {
+    stop_with("bad-jump", "the wave jumps to where there is no instruction",
+              "check function pointers, and return addresses that were overwritten");
+  }
+  next = to;
+  if (to->code.address > at->code.address || (reads == 0 && !had_effect)) return;
+  if (!had_effect && reads == previous_reads) state = status::polling;
+  previous_reads = had_effect ? 0 : reads;
+  reads = 0;
+  had_effect = false;
+}
+
+void wave::jump_to_address(std::uint64_t address) {
+  jump(home.shape.code->instruction_at(address - home.shape.code->base()));
+}
+
+site wave::here(std::string what) const {
+  return {std::move(what), &home.shape, at, group.id, index, barriers_passed};
+}
+
+void wave::report(std::string id, severity level, std::string message, std::string fix) const {
+  if (!home.owner.findings->is_new(id, at, nullptr)) return;
+  home.owner.findings->add({std::move(id), level, std::move(message), {here()}, std::move(fix)});
+}
+
+void wave::stop_with(std::string id, std::string message, std::string fix) const {
+  throw stop{{std::move(id), severity::error, std::move(message), {here()}, std::move(fix)}};
+}
+
+void wave::stop_unsupported(const std::string& what) const {
+  stop_with("unsupported", "the simulator does not have " + what,
+            "this need not be a fault in the kernel; docs/simulator.md lists what is simulated");
+}
+
+void wave::stop_on_register(std::size_t number) const {
+  stop_with("bad-register",
+            fmt::format("v{} is used, but the kernel has {} VGPRs", number, vgprs.size()),
+            "raise .amdhsa_next_free_vgpr");
+}
+
+void wave::trace(const char* name, std::uint64_t start) const {
+  if (home.owner.settings->trace)
+    home.results.trace.push_back({name, at, group.id, index, start, time + 1});
+}
+
+}  // namespace tdm::sim

@@ -1,0 +1,137 @@
+// One wave: its registers, counters and unfinished transfers.
+#pragma once
+
+#include <deque>
+
+#include "sim/check/finding.hpp"
+#include "sim/exec/launch.hpp"
+#include "tdm/descriptor.hpp"
+
+namespace tdm::sim {
+
+struct cluster;
+struct workgroup;
+
+/// A wave's memory operations fall into these streams. Each is waited for on its own counter.
+enum class counter : std::uint8_t { lds, load, store, scalar, tensor };
+inline constexpr int counter_count = 5;
+
+enum class barrier_kind : std::uint8_t { workgroup, cluster, named };
+
+/// Flat addresses in these ranges reach LDS and scratch.
+inline constexpr std::uint64_t shared_aperture = std::uint64_t{1} << 60;
+inline constexpr std::uint64_t scratch_aperture = std::uint64_t{1} << 61;
+
+struct pending_transfer {
+  descriptor_fields fields;
+  direction way;
+  std::uint32_t number;  ///< Among the wave's transfers, from 1.
+  const instruction* at;
+  std::uint64_t issued_at;
+};
+
+struct wave {
+  enum class status : std::uint8_t { ready, blocked, polling, ended };
+
+  wave(cluster& of, workgroup& in, unsigned number);
+
+  static unsigned granted_vgprs(const kernel_info& kernel) {
+    return 16 * ((kernel.rsrc1 & 63) + 1);
+  }
+
+  [[nodiscard]] std::uint32_t exec() const { return sgprs[scalar::exec]; }
+
+  lanes<std::uint32_t>& vgpr(const operand& of, int offset = 0) {
+    const std::size_t number = of.index + offset + banks[static_cast<int>(of.bank)];
+    if (of.is != operand::kind::vector || number >= vgprs.size()) stop_on_register(number);
+    return vgprs[number];
+  }
+
+  [[nodiscard]] std::uint32_t read32(const operand& from, int offset = 0) const {
+    if (from.is == operand::kind::scalar) return sgprs[from.index + offset];
+    if (from.is == operand::kind::real)
+      return std::bit_cast<std::uint32_t>(static_cast<float>(from.real));
+    return static_cast<std::uint32_t>(from.integer);
+  }
+
+  [[nodiscard]] std::uint64_t read64(const operand& from) const {
+    if (from.is != operand::kind::scalar) return from.integer;
+    return sgprs[from.index] | std::uint64_t{sgprs[from.index + 1]} << 32;
+  }
+
+  /// Any operand, as a value for each lane.
+  lanes<std::uint32_t> read_lanes(const operand& from, int offset = 0);
+
+  void write32(const operand& to, std::uint32_t value, int offset = 0) {
+    if (to.is == operand::kind::scalar) sgprs[to.index + offset] = value;
+  }
+
+  void write64(const operand& to, std::uint64_t value) {
+    write32(to, static_cast<std::uint32_t>(value));
+    write32(to, static_cast<std::uint32_t>(value >> 32), 1);
+  }
+
+  [[nodiscard]] bool flushes_f32_inputs() const { return (mode & 0x10) == 0; }
+  [[nodiscard]] bool flushes_f32_results() const { return (mode & 0x20) == 0; }
+
+  /// Counts one more operation of a stream, and returns its number.
+  std::uint32_t count(counter stream) { return ++issued[static_cast<int>(stream)]; }
+
+  /// Feeds the search for polls: a loop that reads the same values again and changes nothing.
+  void note_read(std::uint64_t address, std::uint64_t value) {
+    reads = (reads ^ address ^ std::rotl(value, 32)) * 0x9e3779b97f4a7c15 + 1;
+    polled = {address, value};
+  }
+  void note_effect() {
+    had_effect = true;
+    barrier_poll = nullptr;
+  }
+
+  void jump(const instruction* to);
+  void jump_to_address(std::uint64_t address);
+
+  /// The current instruction, for a report.
+  [[nodiscard]] site here(std::string what = {}) const;
+  void report(std::string id, severity level, std::string message, std::string fix) const;
+  [[noreturn]] void stop_with(std::string id, std::string message, std::string fix) const;
+  [[noreturn]] void stop_unsupported(const std::string& what) const;
+  [[noreturn]] void stop_on_register(std::size_t number) const;
+  void trace(const char* name, std::uint64_t start) const;
+
+  cluster& home;
+  workgroup& group;
+  unsigned index;  ///< In its workgroup.
+  unsigned rank;   ///< In its cluster.
+  status state = status::ready;
+  const instruction* at = nullptr;
+  const instruction* next = nullptr;
+
+  std::array<std::uint32_t, scalar::count> sgprs{};
+  std::vector<lanes<std::uint32_t>> vgprs;
+  std::array<int, 5> banks{};  ///< By `role`.
+  std::uint32_t mode = 0;
+  std::vector<unsigned char> scratch;
+
+  std::array<std::uint32_t, counter_count> issued{};
+  std::deque<pending_transfer> transfers;
+  std::uint32_t transfers_waited = 0;
+
+  int joined = 0;               ///< The named barrier that it would wait on.
+  std::array<bool, 3> woken{};  ///< By `barrier_kind`: a phase has ended since it last waited.
+  std::array<std::uint64_t, 3> woken_at{};
+  barrier_kind waits_on = barrier_kind::workgroup;
+  std::uint32_t barriers_passed = 0;
+
+  std::uint64_t executed = 0;
+  std::uint64_t time = 0;
+  bool ran_matrix = false;
+
+  bool had_effect = false;
+  std::uint64_t reads = 0;
+  std::uint64_t previous_reads = 0;
+  std::pair<std::uint64_t, std::uint64_t> polled{};  ///< Flat address and value.
+  const instruction* barrier_poll = nullptr;
+  const allocation* recent_allocation = nullptr;
+};
+
+}  // namespace tdm::sim

@@ -1,0 +1,110 @@
+// Errors, and what there is to know about the one simulated device.
+#include <cstdio>
+
+#include "sim/hip/faults.hpp"
+#include "sim/hip/state.hpp"
+
+namespace tdm::sim::hip {
+
+runtime& state() {
+  // Never destroyed: programs free memory from their own static destructors.
+  static auto* const only = new runtime;
+  return *only;
+}
+
+hipError_t& last_error() {
+  thread_local hipError_t status = hipSuccess;
+  return status;
+}
+
+namespace {
+
+constexpr std::size_t memory_bytes = std::size_t{64} << 30;
+
+template <class T>
+hipError_t answer(T* place, std::type_identity_t<T> value, int ordinal = 0) {
+  return call([&](runtime&) {
+    if (ordinal != 0) return hipErrorInvalidDevice;
+    if (place == nullptr) return hipErrorInvalidValue;
+    *place = value;
+    return hipSuccess;
+  });
+}
+
+}  // namespace
+}  // namespace tdm::sim::hip
+
+using namespace tdm::sim;
+using namespace tdm::sim::hip;
+
+TDM_HIP_ENTRY int tdm_sim_error_count() {
+  const std::scoped_lock lock(state().mutex);
+  return state().chip.errors();
+}
+
+hipError_t hipGetLastError() { return std::exchange(last_error(), hipSuccess); }
+hipError_t hipPeekAtLastError() { return last_error(); }
+
+const char* hipGetErrorName(hipError_t status) {
+  switch (status) {
+    case hipSuccess: return "hipSuccess";
+    case hipErrorInvalidValue: return "hipErrorInvalidValue";
+    case hipErrorOutOfMemory: return "hipErrorOutOfMemory";
+    case hipErrorInvalidDevice: return "hipErrorInvalidDevice";
+    case hipErrorNotFound: return "hipErrorNotFound";
+    case hipErrorFileNotFound: return "hipErrorFileNotFound";
+    case hipErrorLaunchFailure: return "hipErrorLaunchFailure";
+    default: return "hipErrorUnknown";
+  }
+}
+
+const char* hipGetErrorString(hipError_t status) { return hipGetErrorName(status); }
+
+hipError_t hipInit(unsigned /*flags*/) { return hipSuccess; }
+hipError_t hipGetDeviceCount(int* count) { return answer(count, 1); }
+hipError_t hipGetDevice(int* ordinal) { return answer(ordinal, 0); }
+hipError_t hipRuntimeGetVersion(int* version) { return answer(version, HIP_VERSION); }
+hipError_t hipDriverGetVersion(int* version) { return answer(version, HIP_VERSION); }
+
+hipError_t hipSetDevice(int ordinal) {
+  return call([&](runtime&) { return ordinal == 0 ? hipSuccess : hipErrorInvalidDevice; });
+}
+
+hipError_t hipDeviceReset() {
+  return call([](runtime& r) { return r.fault = hipSuccess; });
+}
+
+hipError_t hipMemGetInfo(std::size_t* free, std::size_t* total) {
+  const hipError_t status = answer(free, memory_bytes);
+  return status == hipSuccess ? answer(total, memory_bytes) : status;
+}
+
+hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int ordinal) {
+  hipDeviceProp_t all{};
+  std::snprintf(all.name, sizeof all.name, "tdm simulator");
+  std::snprintf(all.gcnArchName, sizeof all.gcnArchName, "gfx1250");
+  all.major = 12;
+  all.minor = 5;
+  all.totalGlobalMem = memory_bytes;
+  all.sharedMemPerBlock = all.maxSharedMemoryPerMultiProcessor = tdm::limits::gfx1250_lds_bytes;
+  all.warpSize = lane_count;
+  all.maxThreadsPerBlock = all.maxThreadsDim[0] = all.maxThreadsDim[1] = all.maxThreadsDim[2] =
+      1024;
+  all.maxThreadsPerMultiProcessor = 2048;
+  all.maxGridSize[0] = INT32_MAX;
+  all.maxGridSize[1] = all.maxGridSize[2] = 65535;
+  all.multiProcessorCount = device::compute_units;
+  return answer(properties, all, ordinal);
+}
+
+hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int ordinal) {
+  switch (attribute) {
+    case hipDeviceAttributeMultiprocessorCount:
+      return answer(value, device::compute_units, ordinal);
+    case hipDeviceAttributeWarpSize: return answer(value, lane_count, ordinal);
+    case hipDeviceAttributeMaxThreadsPerBlock: return answer(value, 1024, ordinal);
+    case hipDeviceAttributeMaxSharedMemoryPerBlock:
+      return answer(value, tdm::limits::gfx1250_lds_bytes, ordinal);
+    default: return call([](runtime&) { return hipErrorInvalidValue; });
+  }
+}

@@ -1,0 +1,54 @@
+// What the stand-in for the HIP runtime keeps between calls.
+#pragma once
+
+#define __HIP_PLATFORM_AMD__ 1  // NOLINT(bugprone-reserved-identifier)
+#pragma GCC visibility push(default)
+#include <hip/hip_runtime_api.h>
+#pragma GCC visibility pop
+
+#include "sim/device.hpp"
+
+#define TDM_HIP_ENTRY extern "C" __attribute__((visibility("default")))
+
+namespace tdm::sim::hip {
+
+/// Something that a stream does, now or when a graph that captured it is launched.
+using stream_task = std::function<hipError_t(int stream)>;
+using graph = std::vector<stream_task>;
+
+struct runtime {
+  std::recursive_mutex mutex;
+  device chip;
+  std::map<int, graph> capturing;
+  /// After a fault that stopped a launch, as on a real device, until `hipDeviceReset`.
+  hipError_t fault = hipSuccess;
+};
+
+runtime& state();
+hipError_t& last_error();
+
+/// Runs one API call under the lock, and remembers its failure.
+template <class Body>
+hipError_t call(Body body) {
+  const std::scoped_lock lock(state().mutex);
+  hipError_t status = hipSuccess;
+  try {
+    status = body(state());
+  } catch (const std::bad_alloc&) {
+    status = hipErrorOutOfMemory;
+  } catch (const invalid_argument& refusal) {
+    state().chip.fail("bad-call", refusal.what(),
+                      "the call returns an error, as it would on the card");
+    status = hipErrorInvalidValue;
+  }
+  if (status != hipSuccess) last_error() = status;
+  return status;
+}
+
+/// Throws for a handle that is not a stream.
+int stream_number(hipStream_t stream);
+hipError_t enqueue(hipStream_t stream, stream_task task);
+/// Throws if a stream is being captured, which `what` would break.
+void refuse_during_capture(const char* what);
+
+}  // namespace tdm::sim::hip

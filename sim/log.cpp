@@ -1,0 +1,110 @@
+#include "sim/log.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+namespace tdm::sim {
+namespace {
+
+using json = nlohmann::ordered_json;
+
+json to_json(const site& where) {
+  json stack = json::array();
+  for (const source_frame& frame : where.launch->code->object().source_of(where.at->code.address)) {
+    stack.push_back({{"file", frame.file}, {"line", frame.line}, {"function", frame.function}});
+  }
+  return {{"kernel", where.launch->kernel->name},
+          {"workgroup", where.workgroup},
+          {"wave", where.wave},
+          {"barriers_passed", where.barriers_passed},
+          {"what", where.what},
+          {"source", user_source(*where.launch, *where.at)},
+          {"instruction", where.at->code.text},
+          {"offset", where.at->code.address - where.launch->kernel->entry},
+          {"inlined", stack}};
+}
+
+json to_json(const finding& found) {
+  json sites = json::array();
+  for (const site& where : found.sites) sites.push_back(to_json(where));
+  return {{"id", found.id},
+          {"severity", name_of(found.level)},
+          {"message", found.message},
+          {"sites", sites},
+          {"fix", found.fix}};
+}
+
+json summary(const launch_shape& shape, const launch_results& results) {
+  json instructions;
+  for (int kind = 0; kind < instruction_kinds; ++kind)
+    instructions[instruction_kind_names[kind]] = results.instructions[kind];
+  return {{"kernel", shape.kernel->name},
+          {"grid", shape.grid},
+          {"cluster", shape.cluster},
+          {"waves", shape.waves()},
+          {"lds_bytes", shape.lds_bytes},
+          {"instructions", instructions},
+          {"bytes",
+           {{"tdm_load", results.transfer_load_bytes},
+            {"tdm_store", results.transfer_store_bytes},
+            {"global_load", results.global_load_bytes},
+            {"global_store", results.global_store_bytes},
+            {"lds_load", results.lds_load_bytes},
+            {"lds_store", results.lds_store_bytes}}},
+          {"prefetches", results.prefetches},
+          {"bank_conflicts", results.bank_conflicts},
+          {"most_outstanding_transfers", results.most_outstanding},
+          {"matrix_waves", results.matrix_waves}};
+}
+
+void add_records(json& line, const launch_shape& shape, launch_results& results) {
+  std::map<const instruction*, std::string> sources;
+  const auto source = [&](const instruction* at) -> const std::string& {
+    const auto [place, fresh] = sources.try_emplace(at);
+    if (fresh) place->second = user_source(shape, *at);
+    return place->second;
+  };
+  // Clusters finish in any order.
+  const auto by_wave = [](const auto& each) {
+    return std::tuple(each.workgroup[2], each.workgroup[1], each.workgroup[0], each.wave);
+  };
+  std::ranges::stable_sort(results.descriptors, {}, by_wave);
+  std::ranges::stable_sort(results.trace, {}, by_wave);
+  for (const issued_descriptor& each : results.descriptors) {
+    line["descriptors"].push_back({{"workgroup", each.workgroup},
+                                   {"wave", each.wave},
+                                   {"source", source(each.at)},
+                                   {"direction", each.way == direction::load ? "load" : "store"},
+                                   {"allocation", each.allocation},
+                                   {"words", each.words.words}});
+  }
+  for (const trace_event& each : results.trace) {
+    line["trace"].push_back({each.name, each.workgroup, each.wave, each.start, each.end,
+                             each.transfer, each.bytes, source(each.at)});
+  }
+  line["dropped_events"] = results.dropped_events;
+}
+
+}  // namespace
+
+void append_to_log(const std::string& path, const launch_shape* shape, launch_results results,
+                   const std::vector<finding>& findings) {
+  json line{{"findings", json::array()}};
+  for (const finding& found : findings) line["findings"].push_back(to_json(found));
+  if (shape != nullptr) {
+    line["launch"] = summary(*shape, results);
+    add_records(line, *shape, results);
+  }
+  const std::string text = line.dump(-1, ' ', false, json::error_handler_t::replace) + "\n";
+  const int file = open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+  if (file < 0 || write(file, text.data(), text.size()) != static_cast<ssize_t>(text.size())) {
+    std::perror(("tdm sim: cannot write " + path).c_str());
+    std::_Exit(2);
+  }
+  close(file);
+}
+
+}  // namespace tdm::sim

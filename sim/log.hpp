@@ -1,0 +1,14 @@
+// One line of JSON for each launch, from which `tdm sim` makes its reports.
+#pragma once
+
+#include "sim/check/finding.hpp"
+#include "sim/exec/launch.hpp"
+
+namespace tdm::sim {
+
+/// Appends in a single write, so that several processes can share the file. `shape` is null for a
+/// finding that belongs to no launch.
+void append_to_log(const std::string& path, const launch_shape* shape, launch_results results,
+                   const std::vector<finding>& findings);
+
+}  // namespace tdm::sim
