@@ -1,8 +1,8 @@
 # The code-object reader, which `tdm isa` shares.
 add_library(tdm_code OBJECT
   code/assembly.cpp code/bundle.cpp code/code_object.cpp code/disassembly.cpp exec/instruction.cpp)
-target_include_directories(tdm_code SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
-target_link_libraries(tdm_code PUBLIC tdm_internal LLVM)
+target_include_directories(tdm_code SYSTEM PRIVATE "${TDM_LLVM_INCLUDE_DIR}")
+target_link_libraries(tdm_code PUBLIC tdm_internal "${TDM_LLVM_LIBRARY}")
 
 add_library(tdm_simulator OBJECT
   device.cpp log.cpp
@@ -16,7 +16,7 @@ add_library(tdm_simulator OBJECT
   exec/synchronisation.cpp exec/tensor.cpp exec/wave.cpp
   hip/device_api.cpp hip/launch_api.cpp hip/memory_api.cpp hip/stream_api.cpp)
 target_include_directories(tdm_simulator SYSTEM PRIVATE ${TDM_HIP_INCLUDE_DIR})
-target_link_libraries(tdm_simulator PUBLIC tdm_internal fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(tdm_simulator PUBLIC tdm_io Threads::Threads)
 # A multiply and an add that the chip rounds twice must not be fused here.
 target_compile_options(tdm_simulator PRIVATE -ffp-contract=off -fno-math-errno)
 target_precompile_headers(tdm_simulator PRIVATE
@@ -25,6 +25,13 @@ target_precompile_headers(tdm_simulator PRIVATE
 
 # Stands in for libamdhip64: preloaded by `tdm sim`, or linked in its place.
 add_library(tdm_sim SHARED)
-target_link_libraries(tdm_sim PRIVATE tdm_simulator tdm_code Threads::Threads)
+target_link_libraries(tdm_sim PRIVATE tdm_simulator tdm_code)
 # Its own calls of the HIP API must reach it even in a process that has the real runtime.
 target_link_options(tdm_sim PRIVATE LINKER:-Bsymbolic)
+install(TARGETS tdm_sim DESTINATION lib)
+set_property(GLOBAL APPEND PROPERTY TDM_COMPANIONS tdm_sim)
+
+add_library(tdm_isa MODULE isa/check.cpp isa/diff.cpp isa/kernels.cpp isa/loops.cpp isa/report.cpp)
+target_link_libraries(tdm_isa PRIVATE tdm_code tdm_io)
+target_compile_options(tdm_isa PRIVATE -O1)
+tdm_companion(tdm_isa isa)

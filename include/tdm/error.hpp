@@ -19,6 +19,18 @@ class __attribute__((visibility("default"))) invalid_argument : public error {
   using error::error;
 };
 
+/// A value that is out of its range, with the parts of the message apart.
+class __attribute__((visibility("default"))) range_error : public invalid_argument {
+ public:
+  range_error(std::string_view name, std::string given, std::string_view allowed)
+      : invalid_argument(std::string(name) + " is " + given + "; it must be " + std::string(allowed)),
+        field(name), value(std::move(given)), limit(allowed) {}
+
+  std::string field;
+  std::string value;
+  std::string limit;
+};
+
 /// The runtime reported a failure, or the simulator found a fault.
 class __attribute__((visibility("default"))) device_error : public error {
  public:
@@ -29,8 +41,7 @@ namespace detail {
 
 template <class Value>
 [[noreturn]] void refuse(std::string_view field, Value value, std::string_view limit) {
-  throw invalid_argument(std::string(field) + " is " + std::to_string(value) + "; it must be " +
-                         std::string(limit));
+  throw range_error(field, std::to_string(value), limit);
 }
 
 template <class Value>

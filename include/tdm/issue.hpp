@@ -2,6 +2,7 @@
 // `validate` on the host, or run on the simulator.
 #pragma once
 
+#include "tdm/descriptor.hpp"
 #include "tdm/detail/window_tags.hpp"
 #include "tdm/device.hpp"
 

@@ -21,6 +21,8 @@ struct rule {
 };
 
 inline constexpr rule all_rules[] = {
+    {"field-range", severity::error, "within its field; this is what `encode` refuses",
+     "change the value, or split the transfer"},
     {"count-reserved", severity::error, "0 or 1; 2 and 3 are for context restore",
      "write 1, or 0 to skip the transfer"},
     {"reserved-bits", severity::error, "0",

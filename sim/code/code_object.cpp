@@ -93,6 +93,26 @@ std::vector<symbol_info> read_symbols(const elf_file& file, std::uint64_t image_
   return all;
 }
 
+/// For each place in the image that holds an address, where in the image that points.
+std::map<std::uint64_t, std::uint64_t> read_relocations(const elf_file& file) {
+  std::map<std::uint64_t, std::uint64_t> targets;
+  const auto& elf = file.getELFFile();
+  for (const auto& section : unwrap(elf.sections(), damaged)) {
+    if (section.sh_type != llvm::ELF::SHT_RELA || (section.sh_flags & llvm::ELF::SHF_ALLOC) == 0) continue;
+    const auto* table = unwrap(elf.getSection(section.sh_link), damaged);
+    for (const auto& relocation : unwrap(elf.relas(section), damaged)) {
+      const std::uint32_t type = relocation.getType(false);
+      const auto* symbol = unwrap(elf.getRelocationSymbol(relocation, table), damaged);
+      const bool by_symbol = type == llvm::ELF::R_AMDGPU_ABS64 && symbol != nullptr;
+      if (!by_symbol && type != llvm::ELF::R_AMDGPU_RELATIVE64) {
+        detail::refuse("a relocation's type", type, "R_AMDGPU_ABS64 or R_AMDGPU_RELATIVE64");
+      }
+      targets[relocation.r_offset] = relocation.r_addend + (by_symbol ? std::uint64_t{symbol->st_value} : 0);
+    }
+  }
+  return targets;
+}
+
 std::vector<std::string> read_metadata(const elf_file& file) {
   std::vector<std::string> blobs;
   for (const auto& section : unwrap(file.getELFFile().sections(), damaged)) {
@@ -216,26 +236,28 @@ const symbol_info* code_object::symbol_at(std::uint64_t address) const {
 
 void code_object::load(unsigned char* place) const {
   std::memcpy(place, image_.data(), image_.size());
-  const auto& elf = reader_->file.getELFFile();
-  for (const auto& section : unwrap(elf.sections(), damaged)) {
-    if (section.sh_type != llvm::ELF::SHT_RELA || (section.sh_flags & llvm::ELF::SHF_ALLOC) == 0) {
-      continue;
-    }
-    const auto* table = unwrap(elf.getSection(section.sh_link), damaged);
-    for (const auto& relocation : unwrap(elf.relas(section), damaged)) {
-      std::uint64_t value = reinterpret_cast<std::uintptr_t>(place) + relocation.r_addend;
-      const std::uint32_t type = relocation.getType(false);
-      const auto* symbol = unwrap(elf.getRelocationSymbol(relocation, table), damaged);
-      if (type == llvm::ELF::R_AMDGPU_ABS64 && symbol != nullptr) {
-        value += symbol->st_value;
-      } else if (type != llvm::ELF::R_AMDGPU_RELATIVE64) {
-        detail::refuse("a relocation's type", type, "R_AMDGPU_ABS64 or R_AMDGPU_RELATIVE64");
-      }
-      detail::require_range<std::uint64_t>("a relocation's offset", relocation.r_offset, 0,
-                                           image_.size() - 8);
-      std::memcpy(place + relocation.r_offset, &value, 8);
-    }
+  for (const auto& [offset, target] : read_relocations(reader_->file)) {
+    detail::require_range<std::uint64_t>("a relocation's offset", offset, 0, image_.size() - 8);
+    const std::uint64_t value = reinterpret_cast<std::uintptr_t>(place) + target;
+    std::memcpy(place + offset, &value, 8);
   }
+}
+
+std::string code_object::describe_unnamed(std::uint64_t address) const {
+  const auto relocations = read_relocations(reader_->file);
+  if (const auto entry = relocations.find(address); entry != relocations.end()) {
+    const symbol_info* target = symbol_at(entry->second);
+    return target == nullptr ? "" : target->name + image_.substr(target->address, target->is_function ? 0 : target->size);
+  }
+  const auto next = std::ranges::upper_bound(symbols_, address, {}, &symbol_info::address);
+  std::uint64_t end = next == symbols_.end() ? image_.size() : next->address;
+  for (const auto& section : reader_->file.sections()) {
+    const std::uint64_t section_end = section.getAddress() + section.getSize();
+    if (section.getAddress() != 0 && section_end > address) end = std::min(end, section_end);
+  }
+  if (address >= end) return {};
+  std::string bytes = image_.substr(address, end - address);
+  return bytes.erase(bytes.find_last_not_of('\0') + 1);
 }
 
 std::vector<source_frame> code_object::source_of(std::uint64_t address) const {

@@ -67,6 +67,10 @@ class code_object {
   [[nodiscard]] const std::vector<symbol_info>& symbols() const { return symbols_; }
   [[nodiscard]] const symbol_info* symbol_at(std::uint64_t address) const;
 
+  /// What lies at an address that no symbol covers, in a form that does not change when it moves:
+  /// the symbol that a table entry is relocated to, or the bytes up to the next symbol.
+  [[nodiscard]] std::string describe_unnamed(std::uint64_t address) const;
+
   /// The segments as they lie in memory, before relocation.
   [[nodiscard]] std::string_view image() const { return image_; }
   /// Writes the image to `place`, relocated for that address.

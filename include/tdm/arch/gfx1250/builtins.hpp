@@ -24,6 +24,12 @@ using lds_pointer = __attribute__((address_space(3))) T*;
 /// The optimiser believes that transfers and their waits touch no memory. This tells it otherwise.
 TDM_DEVICE void compiler_fence() { asm volatile("" ::: "memory"); }
 
+/// Keeps a branch from being turned into selects, or merged with one that has another tag.
+template <int Tag>
+TDM_DEVICE void keep_branch() {
+  asm volatile("" ::"n"(Tag));
+}
+
 [[noreturn]] TDM_DEVICE void trap() { __builtin_trap(); }
 
 TDM_DEVICE int uniform(int value) { return __builtin_amdgcn_readfirstlane(value); }
@@ -98,6 +104,17 @@ TDM_DEVICE int cluster_size([[maybe_unused]] int axis) {
 TDM_DEVICE void* dynamic_lds() {
   extern __attribute__((shared, aligned(1024))) unsigned char tdm_dynamic_lds[];
   return tdm_dynamic_lds;
+}
+
+/// LDS that the kernel's metadata shows. Other AMD targets might have no room for it.
+template <class T>
+TDM_DEVICE T& static_lds() {
+#if defined(__gfx1250__)
+  __attribute__((shared)) T object;
+  return object;
+#else
+  trap();
+#endif
 }
 
 TDM_DEVICE std::uint32_t lds_offset(const void* pointer) {

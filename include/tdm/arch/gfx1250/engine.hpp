@@ -75,11 +75,11 @@ class engine {
   template <direction Way, bool Arrives>
   TDM_DEVICE void transfer(const place& at, const void* buffer, barrier* done, bool live) const {
     constexpr int policy = Spec::caching::policy;
-    const unsigned lds = lds_offset(buffer);
+    const unsigned lds = arch::lds_offset(buffer);
     if constexpr (can_iterate) {
       if (live && iterates()) {
         descriptor d = iterating<Way>(at, lds);
-        if constexpr (Arrives) set_barrier(d, lds_offset(done));
+        if constexpr (Arrives) set_barrier(d, arch::lds_offset(done));
         issue<Way, policy>(d);
         return;
       }
@@ -92,7 +92,7 @@ class engine {
       }
       if constexpr (Arrives) {
         const bool last = n + 1 == max_transfers || piece_rows(at, n + 1) == 0;
-        if (live && last && piece_rows(at, n) > 0) set_barrier(d, lds_offset(done));
+        if (live && last && piece_rows(at, n) > 0) set_barrier(d, arch::lds_offset(done));
       }
       issue<Way, policy>(d);
     };

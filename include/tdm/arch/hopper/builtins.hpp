@@ -7,6 +7,12 @@ namespace tdm::detail::arch {
 
 inline constexpr unsigned all_lanes = 0xffffffff;
 
+/// Keeps a branch from being turned into selects, or merged with one that has another tag.
+template <int Tag>
+TDM_DEVICE void keep_branch() {
+  asm volatile("" ::"n"(Tag));
+}
+
 [[noreturn]] TDM_DEVICE void trap() {
   __trap();
   __builtin_unreachable();

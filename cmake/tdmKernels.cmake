@@ -1,0 +1,177 @@
+# Builds kernel sources for gfx1250 or Hopper, and registers programs as tests.
+#
+# CMake's own HIP language needs a ROCm installation, and a plain clang is enough here, so each
+# source is compiled by a command of its own. Nothing is searched for until it is needed.
+include_guard(GLOBAL)
+
+set(TDM_HIP_FLAGS "" CACHE STRING "More flags for the gfx1250 compiler")
+set(TDM_CUDA_FLAGS "" CACHE STRING "More flags for nvcc")
+
+# Compiles an empty kernel with the compiler, to learn its flags and what it emits.
+function(_tdm_probe_hip compiler)
+  set(probe "${CMAKE_BINARY_DIR}/CMakeFiles/tdm_probe.hip")
+  file(WRITE "${probe}" "#include <cstdlib>\n#include <hip/hip_runtime_api.h>\n"
+    "__attribute__((global)) void k() { __builtin_amdgcn_s_wait_tensorcnt(0); }\n")
+  set(flags -x hip -std=c++20 -nogpulib -nogpuinc -D__HIP_PLATFORM_AMD__)
+  if(NOT TDM_HIP_INCLUDE_DIR STREQUAL "/usr/include")
+    list(APPEND flags -idirafter "${TDM_HIP_INCLUDE_DIR}")
+  endif()
+  # A conda-forge clang has to be pointed at the system's libraries, and at a linker.
+  get_filename_component(folder "${compiler}" DIRECTORY)
+  if(EXISTS "${folder}/../conda-meta" AND NOT EXISTS "${folder}/x86_64-conda-linux-gnu-g++")
+    list(APPEND flags --no-default-config --sysroot=/ --gcc-toolchain=/usr)
+  endif()
+  if(NOT EXISTS "${folder}/ld.lld" AND EXISTS "/usr/lib/llvm-22/bin/ld.lld")
+    list(APPEND flags -B/usr/lib/llvm-22/bin)
+  endif()
+  list(APPEND flags -fno-offload-lto)
+  execute_process(COMMAND "${compiler}" ${flags} --offload-arch=gfx1250 -c "${probe}" -o "${probe}.o"
+    RESULT_VARIABLE failed OUTPUT_QUIET ERROR_VARIABLE complaint)
+  if(failed)
+    string(REGEX MATCH "error: [^\n]*" complaint "${complaint}")
+    set(missing "${compiler} cannot build for gfx1250 (${complaint})" PARENT_SCOPE)
+    return()
+  endif()
+  # The errata workarounds include a fixed opening for every kernel, with a v_nop in it.
+  execute_process(COMMAND "${compiler}" ${flags} --offload-arch=gfx1250 -O2 --cuda-device-only -S
+    "${probe}" -o - OUTPUT_VARIABLE assembly ERROR_QUIET)
+  if(assembly MATCHES "v_nop")
+    set_property(GLOBAL PROPERTY TDM_HIP_HAS_WORKAROUNDS 1)
+  else()
+    set_property(GLOBAL PROPERTY TDM_HIP_HAS_WORKAROUNDS 0)
+  endif()
+  set_property(GLOBAL PROPERTY TDM_gfx1250_COMMAND "${compiler}" ${flags})
+endfunction()
+
+function(_tdm_find_gfx1250)
+  set(rocm $ENV{ROCM_PATH} /opt/rocm)
+  find_program(TDM_HIP_COMPILER NAMES amdclang++ clang++-24 clang++-23 clang++-22 clang++
+    HINTS ${rocm} PATH_SUFFIXES bin DOC "The clang that builds gfx1250 code")
+  find_path(TDM_HIP_INCLUDE_DIR hip/hip_runtime_api.h HINTS ${rocm} PATH_SUFFIXES include)
+  find_library(TDM_HIP_LIBRARY amdhip64 HINTS ${rocm} PATH_SUFFIXES lib)
+  set(missing "")
+  if(NOT TDM_HIP_COMPILER)
+    set(missing "no clang 22 or later was found; set TDM_HIP_COMPILER")
+  elseif(NOT TDM_HIP_INCLUDE_DIR OR NOT TDM_HIP_LIBRARY)
+    set(missing "the HIP runtime and its headers were not found (Debian: libamdhip64-dev)")
+  else()
+    _tdm_probe_hip("${TDM_HIP_COMPILER}")
+  endif()
+  set_property(GLOBAL PROPERTY TDM_gfx1250_MISSING "${missing}")
+endfunction()
+
+function(_tdm_find_hopper)
+  find_program(TDM_CUDA_COMPILER nvcc HINTS $ENV{CUDA_HOME} $ENV{CUDA_PATH} /usr/local/cuda
+    PATH_SUFFIXES bin DOC "The nvcc that builds Hopper code")
+  set_property(GLOBAL PROPERTY TDM_hopper_MISSING "no nvcc 13 was found; set TDM_CUDA_COMPILER")
+  if(NOT TDM_CUDA_COMPILER)
+    return()
+  endif()
+  execute_process(COMMAND "${TDM_CUDA_COMPILER}" --version OUTPUT_VARIABLE version ERROR_QUIET)
+  get_filename_component(root "${TDM_CUDA_COMPILER}" REALPATH)
+  get_filename_component(root "${root}/../.." ABSOLUTE)
+  find_library(TDM_CUDA_LIBRARY cudart_static HINTS "${root}" PATH_SUFFIXES lib64 lib)
+  if(version MATCHES "release (1[3-9]|[2-9][0-9])" AND TDM_CUDA_LIBRARY)
+    set_property(GLOBAL PROPERTY TDM_hopper_MISSING "")
+    set_property(GLOBAL PROPERTY TDM_CUDA_ROOT "${root}")
+    set_property(GLOBAL PROPERTY TDM_hopper_COMMAND "${TDM_CUDA_COMPILER}" -x cu -std=c++20
+      -gencode=arch=compute_90a,code=sm_90a)
+  endif()
+endfunction()
+
+# tdm_find_toolchain(<gfx1250|hopper> <variable>)
+#
+# Sets the variable to what is missing for that target, or to the empty string.
+function(tdm_find_toolchain arch result)
+  if(NOT arch MATCHES "^(gfx1250|hopper)$")
+    message(FATAL_ERROR "tdm: ARCH is '${arch}'; it must be gfx1250 or hopper")
+  endif()
+  get_property(searched GLOBAL PROPERTY TDM_${arch}_SEARCHED)
+  if(NOT searched)
+    cmake_language(CALL _tdm_find_${arch})
+    set_property(GLOBAL PROPERTY TDM_${arch}_SEARCHED TRUE)
+  endif()
+  get_property(missing GLOBAL PROPERTY TDM_${arch}_MISSING)
+  set(${result} "${missing}" PARENT_SCOPE)
+endfunction()
+
+# Adds the command that compiles one source with the include paths and definitions of a target.
+function(_tdm_compile target arch source object)
+  get_property(command GLOBAL PROPERTY TDM_${arch}_COMMAND)
+  if(arch STREQUAL "gfx1250")
+    separate_arguments(more NATIVE_COMMAND "${TDM_HIP_FLAGS}")
+    # Line tables change no instruction, and let the simulator name source lines.
+    list(APPEND command --offload-arch=gfx1250 -O2 -gline-tables-only -fPIC ${more})
+  else()
+    separate_arguments(more NATIVE_COMMAND "${TDM_CUDA_FLAGS}")
+    list(APPEND command -O2 -Xcompiler=-fPIC ${more})
+  endif()
+  set(includes "$<FILTER:$<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>,EXCLUDE,^/usr/include$>")
+  set(definitions "$<TARGET_PROPERTY:${target},COMPILE_DEFINITIONS>")
+  get_filename_component(source "${source}" ABSOLUTE)
+  get_filename_component(name "${object}" NAME)
+  add_custom_command(OUTPUT "${object}"
+    COMMAND ${command} ${ARGN} "$<$<BOOL:${includes}>:-I$<JOIN:${includes},;-I>>"
+      "$<$<BOOL:${definitions}>:-D$<JOIN:${definitions},;-D>>"
+      -MD -MF "${object}.d" -c "${source}" -o "${object}"
+    DEPENDS "${source}" DEPFILE "${object}.d" COMMENT "Building ${arch} object ${name}"
+    COMMAND_EXPAND_LISTS VERBATIM)
+endfunction()
+
+function(_tdm_link_runtime target arch)
+  if(arch STREQUAL "gfx1250")
+    set(libraries "${TDM_HIP_LIBRARY}")
+  else()
+    set(libraries "${TDM_CUDA_LIBRARY}" ${CMAKE_DL_LIBS} pthread rt)
+  endif()
+  target_link_libraries(${target} PRIVATE ${libraries})
+  set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX TDM_ARCH ${arch})
+endfunction()
+
+# tdm_target_kernels(<target> [ARCH gfx1250|hopper] SOURCES <file>... [OPTIONS <flag>...])
+#
+# Compiles the sources for that GPU (gfx1250 by default), and links them and its runtime into an
+# existing executable or library.
+function(tdm_target_kernels target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" ARCH "SOURCES;OPTIONS")
+  if(arg_UNPARSED_ARGUMENTS OR NOT arg_SOURCES)
+    message(FATAL_ERROR "tdm_target_kernels(<target> [ARCH <arch>] SOURCES <file>... [OPTIONS ...])")
+  endif()
+  if(NOT arg_ARCH)
+    set(arg_ARCH gfx1250)
+  endif()
+  tdm_find_toolchain(${arg_ARCH} missing)
+  if(missing)
+    message(FATAL_ERROR "tdm: cannot build ${target} for ${arg_ARCH}: ${missing}")
+  endif()
+  target_link_libraries(${target} PRIVATE tdm::tdm)
+  foreach(source IN LISTS arg_SOURCES)
+    string(MAKE_C_IDENTIFIER "${source}" name)
+    set(object "${CMAKE_CURRENT_BINARY_DIR}/${target}.${name}.o")
+    _tdm_compile(${target} ${arg_ARCH} "${source}" "${object}" ${arg_OPTIONS})
+    target_sources(${target} PRIVATE "${object}")
+  endforeach()
+  _tdm_link_runtime(${target} ${arg_ARCH})
+endfunction()
+
+# tdm_add_test(<name> <target> [STRICT] [ARGS <argument>...])
+#
+# Registers a gfx1250 program as a test that runs on the simulator, and fails on any fault; with
+# STRICT, on any warning too. A Hopper program runs as it is, and has the label "hopper".
+function(tdm_add_test name target)
+  cmake_parse_arguments(PARSE_ARGV 2 arg STRICT "" ARGS)
+  get_target_property(arch ${target} TDM_ARCH)
+  if(arch STREQUAL "hopper")
+    add_test(NAME ${name} COMMAND ${target} ${arg_ARGS})
+    set_tests_properties(${name} PROPERTIES LABELS hopper)
+  elseif(TARGET tdm::program)
+    set(strict "")
+    if(arg_STRICT)
+      set(strict --strict)
+    endif()
+    add_test(NAME ${name} COMMAND tdm::program sim ${strict} -- $<TARGET_FILE:${target}> ${arg_ARGS})
+    set_tests_properties(${name} PROPERTIES LABELS sim)
+  else()
+    message(FATAL_ERROR "tdm: ${name} needs the simulator; configure tdm with TDM_BUILD_TOOLS=ON")
+  endif()
+endfunction()

@@ -1,0 +1,49 @@
+# The planner and the host's quantiser, which need no GPU compiler.
+add_library(tdm_gemm_host OBJECT
+  src/cost.cpp src/describe.cpp src/operands.cpp src/plan.cpp src/quantise.cpp src/shuffle.cpp
+  src/tuning.cpp)
+target_link_libraries(tdm_gemm_host PUBLIC tdm_io_text)
+
+foreach(arch IN LISTS TDM_ARCHES)
+  # One object for each format of src/prebuilt.hpp, so that they build in parallel.
+  set(formats 0 1)
+  set(workarounds 1)
+  if(arch STREQUAL "gfx1250")
+    set(formats 6 0 1 2 3 4 5)
+    get_property(workarounds GLOBAL PROPERTY TDM_HIP_HAS_WORKAROUNDS)
+  endif()
+  set(kernels tdm_kernels_${arch})
+  add_library(${kernels} STATIC)
+  target_link_libraries(${kernels} PRIVATE tdm_internal)
+  set_target_properties(${kernels} PROPERTIES LINKER_LANGUAGE CXX)
+  set(object "${CMAKE_CURRENT_BINARY_DIR}/run.${arch}.o")
+  _tdm_compile(${kernels} ${arch} src/run.hip "${object}" ${TDM_OWN_FLAGS_${arch}}
+    -DTDM_COMPILER_HAS_WORKAROUNDS=${workarounds})
+  target_sources(${kernels} PRIVATE "${object}")
+  foreach(format IN LISTS formats)
+    set(object "${CMAKE_CURRENT_BINARY_DIR}/format${format}.${arch}.o")
+    _tdm_compile(${kernels} ${arch} src/kernels.hip "${object}" ${TDM_OWN_FLAGS_${arch}}
+      -DTDM_FORMAT=${format})
+    target_sources(${kernels} PRIVATE "${object}")
+  endforeach()
+
+  set(library tdm_gemm_${arch})
+  add_library(${library} SHARED src/c_api.cpp)
+  add_library(tdm::gemm_${arch} ALIAS ${library})
+  target_link_libraries(${library} PUBLIC tdm::tdm PRIVATE tdm_gemm_host ${kernels})
+  # A process may hold the libraries of both targets. Each must call its own code.
+  target_link_options(${library} PRIVATE LINKER:-Bsymbolic LINKER:--exclude-libs,libcudart_static.a)
+  _tdm_link_runtime(${library} ${arch})
+  set_target_properties(${library} PROPERTIES EXPORT_NAME gemm_${arch})
+  install(TARGETS ${library} EXPORT tdm DESTINATION lib)
+endforeach()
+
+# tdm::gemm is the gfx1250 library, or the Hopper one if that is the only one.
+if(TDM_ARCHES)
+  list(GET TDM_ARCHES 0 arch)
+  add_library(tdm_gemm INTERFACE)
+  add_library(tdm::gemm ALIAS tdm_gemm)
+  target_link_libraries(tdm_gemm INTERFACE tdm_gemm_${arch})
+  set_target_properties(tdm_gemm PROPERTIES EXPORT_NAME gemm)
+  install(TARGETS tdm_gemm EXPORT tdm)
+endif()

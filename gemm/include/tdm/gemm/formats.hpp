@@ -1,0 +1,118 @@
+// The number formats of a GEMM's inputs and output, and which of them go together.
+#pragma once
+
+#include "tdm/config.hpp"
+
+#define TDM_GEMM_API __attribute__((visibility("default")))
+
+namespace tdm::gemm {
+
+enum class data_type : std::uint8_t { bf16, f16, f32 };
+
+/// The first five are block-scaled, and numbered as the instruction numbers them: OCP E4M3, E5M2,
+/// E2M3, E3M2 and E2M1. They are packed along K, the first element in the lowest bits.
+enum class element_format : std::uint8_t { fp8, bf8, fp6, bf6, fp4, bf16, f16 };
+
+/// E5M3 is unsigned.
+enum class scale_format : std::uint8_t { e8m0, e5m3, e4m3, none };
+
+struct input_format {
+  element_format a = element_format::bf16;
+  element_format b = element_format::bf16;
+  scale_format a_scale = scale_format::none;
+  scale_format b_scale = scale_format::none;
+  int block = 0;  ///< Elements to a scale: 32 or 16, or 0 without scales.
+  /// A is given as bf16, with no scales, and the GEMM quantises it. MXFP4 only.
+  bool quantise_a = false;
+
+  [[nodiscard]] TDM_HOST_DEVICE constexpr bool scaled() const { return block != 0; }
+  friend constexpr bool operator==(const input_format&, const input_format&) = default;
+};
+
+namespace formats {
+using enum scale_format;
+inline constexpr input_format bf16{};
+inline constexpr input_format f16{element_format::f16, element_format::f16};
+inline constexpr input_format mxfp8{element_format::fp8, element_format::fp8, e8m0, e8m0, 32};
+inline constexpr input_format mxfp4{element_format::fp4, element_format::fp4, e8m0, e8m0, 32};
+inline constexpr input_format mxfp8_mxfp4{element_format::fp8, element_format::fp4, e8m0, e8m0, 32};
+inline constexpr input_format nvfp4{element_format::fp4, element_format::fp4, e4m3, e4m3, 16};
+inline constexpr input_format bf16_mxfp4{element_format::fp4, element_format::fp4, e8m0, e8m0, 32, true};
+}  // namespace formats
+
+/// How block-scaled weights and all scales lie in memory. A's elements are always row-major.
+enum class input_layout : std::uint8_t {
+  row_major,
+  preshuffled,  ///< As aiter keeps them for gfx1250; see shuffle.hpp.
+};
+
+/// How a block's largest magnitude becomes its E8M0 scale.
+enum class scale_rule : std::uint8_t {
+  ocp,       ///< Its exponent, less that of the largest element. The top of a block may clip.
+  even,      ///< The same, after rounding it to the element's precision.
+  round_up,  ///< The smallest power of two under which nothing clips.
+};
+
+enum class tie_rule : std::uint8_t { to_even, away_from_zero };
+
+struct rounding {
+  scale_rule scale = scale_rule::round_up;
+  tie_rule ties = tie_rule::to_even;
+};
+
+TDM_HOST_DEVICE constexpr int size_of(data_type type) { return type == data_type::f32 ? 4 : 2; }
+
+TDM_HOST_DEVICE constexpr int bits_of(element_format format) {
+  constexpr int widths[] = {8, 8, 6, 6, 4, 16, 16};
+  return widths[static_cast<int>(format)];
+}
+
+constexpr const char* name_of(data_type type) {
+  constexpr const char* names[] = {"bf16", "f16", "f32"};
+  return names[static_cast<int>(type)];
+}
+
+constexpr const char* name_of(element_format format) {
+  constexpr const char* names[] = {"fp8", "bf8", "fp6", "bf6", "fp4", "bf16", "f16"};
+  return names[static_cast<int>(format)];
+}
+
+constexpr const char* name_of(scale_format format) {
+  constexpr const char* names[] = {"e8m0", "e5m3", "e4m3", "none"};
+  return names[static_cast<int>(format)];
+}
+
+// One text for each rule, for `static_assert` and for run time.
+#define TDM_GEMM_RULE_PLAIN \
+  "tdm::gemm: without scales, A and B must both be bf16 or both f16; convert one of them"
+#define TDM_GEMM_RULE_BLOCK \
+  "tdm::gemm: scales go with 8-, 6- and 4-bit elements on both sides, in blocks of 16 or 32; " \
+  "quantise both"
+#define TDM_GEMM_RULE_FP4_SCALE \
+  "tdm::gemm: only FP4 elements take E4M3 or E5M3 scales; use E8M0 for wider ones"
+#define TDM_GEMM_RULE_SAME_SCALE \
+  "tdm::gemm: when A and B are both FP4 their scales must be of one format; requantise one"
+#define TDM_GEMM_RULE_QUANTISE \
+  "tdm::gemm: the GEMM quantises A only to MXFP4; quantise other formats first"
+
+enum class format_rule : std::uint8_t { none, plain, block, fp4_scale, same_scale, quantise };
+
+/// The first rule that a format breaks.
+constexpr format_rule broken_rule(const input_format& f) {
+  using enum element_format;
+  constexpr scale_format none = scale_format::none;
+  constexpr scale_format e8m0 = scale_format::e8m0;
+  if (f.quantise_a && (f.a != fp4 || f.a_scale != e8m0 || f.block != 32)) return format_rule::quantise;
+  if (!f.scaled()) {
+    const bool fine = f.a == f.b && (f.a == bf16 || f.a == f16) && f.a_scale == none && f.b_scale == none;
+    return fine ? format_rule::none : format_rule::plain;
+  }
+  if ((f.block != 16 && f.block != 32) || f.a > fp4 || f.b > fp4 || f.a_scale >= none || f.b_scale >= none) {
+    return format_rule::block;
+  }
+  if ((f.a != fp4 && f.a_scale != e8m0) || (f.b != fp4 && f.b_scale != e8m0)) return format_rule::fp4_scale;
+  if (f.a == fp4 && f.b == fp4 && f.a_scale != f.b_scale) return format_rule::same_scale;
+  return format_rule::none;
+}
+
+}  // namespace tdm::gemm

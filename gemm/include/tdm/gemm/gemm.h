@@ -1,0 +1,78 @@
+/* The C interface of the GEMM: C[M,N] = A[M,K] * B[N,K]^T + bias. gemm.hpp describes the fields. */
+#ifndef TDM_GEMM_H
+#define TDM_GEMM_H
+
+/* NOLINTBEGIN(modernize-*,performance-enum-size): this is C */
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+typedef enum { TDM_OK = 0, TDM_DEVICE_ERROR = 1, TDM_INVALID_ARGUMENT = 2 } tdm_status;
+typedef enum { TDM_BF16 = 0, TDM_F16 = 1, TDM_F32 = 2 } tdm_data_type;
+typedef enum { TDM_REDUCE_ANY = 0, TDM_REDUCE_WORKSPACE = 1, TDM_REDUCE_FUSED = 2 } tdm_reduction;
+typedef enum { TDM_MULTICAST_ANY = 0, TDM_MULTICAST_OFF = 1, TDM_MULTICAST_ON = 2 } tdm_multicast;
+typedef enum { TDM_SCALE_ROUND_UP = 0, TDM_SCALE_OCP = 1, TDM_SCALE_EVEN = 2 } tdm_scale_rule;
+
+/* In both structures, set `size` to sizeof the structure and start the rest at zero, which is
+   always the default. Later releases add fields only at the end. */
+typedef struct {
+  size_t size;
+  int64_t m, n, k, batch;
+  const char* format; /* "bf16" if null; or "f16", "mxfp8", "mxfp4", "nvfp4", ... */
+  int output;         /* tdm_data_type */
+  int preshuffled;
+  int reduce;    /* tdm_reduction */
+  int multicast; /* tdm_multicast */
+  int split_k;
+  int batch_invariant;
+  int no_clusters;
+  int bf16_partials;
+} tdm_gemm_problem;
+
+typedef struct {
+  const void* data;
+  int64_t pitch;       /* 0 for no gaps between rows */
+  int64_t batch_pitch; /* 0 for no gaps between batches */
+  int shared;          /* non-zero: all batches use the same matrix */
+} tdm_matrix;
+
+typedef struct {
+  size_t size;
+  tdm_matrix a, b, a_scales, b_scales;
+  void* c;
+  int64_t c_pitch, c_batch_pitch;
+  const void* bias;
+  int64_t bias_batch_pitch;
+  int bias_has_output_type; /* otherwise it is f32 */
+  int scale_rule;           /* tdm_scale_rule */
+  int ties_away_from_zero;
+  const float* a_factor;
+  const float* b_factor;
+} tdm_gemm_arguments;
+
+typedef struct tdm_gemm_plan tdm_gemm_plan;
+
+/* Plans for the current device. A plan may be used by several threads at once. */
+tdm_status tdm_gemm_plan_create(const tdm_gemm_problem* problem, tdm_gemm_plan** plan);
+void tdm_gemm_plan_destroy(tdm_gemm_plan* plan);
+size_t tdm_gemm_workspace_size(const tdm_gemm_plan* plan);
+/* One line, which lives as long as the plan. */
+const char* tdm_gemm_plan_description(const tdm_gemm_plan* plan);
+
+tdm_status tdm_gemm_run(const tdm_gemm_plan* plan, const tdm_gemm_arguments* arguments,
+                        void* workspace, size_t workspace_size, void* stream);
+
+/* Why the calling thread's last failed call failed. */
+const char* tdm_last_error(void);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*,performance-enum-size) */
+
+#endif

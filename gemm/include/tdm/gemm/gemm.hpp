@@ -1,0 +1,59 @@
+// Runs a planned GEMM. Link tdm::gemm; this header needs no GPU compiler.
+#pragma once
+
+#include "tdm/gemm/plan.hpp"
+#include "tdm/gemm/quantise.hpp"
+
+namespace tdm::gemm {
+
+/// A pitch that is left at this is that of a matrix with no gaps.
+inline constexpr std::int64_t dense = -1;
+
+/// Row-major device memory. Pitches count elements, but bytes for block-scaled elements and scales.
+/// An input whose `batch_pitch` is 0 is shared by all batches.
+template <class Void>
+struct matrix {
+  Void* data = nullptr;
+  std::int64_t pitch = dense;
+  std::int64_t batch_pitch = dense;
+};
+
+struct bias_vector {
+  const void* data = nullptr;  ///< N values, or null for none.
+  data_type type = data_type::f32;
+  std::int64_t batch_pitch = 0;
+};
+
+struct arguments {
+  matrix<const void> a{};
+  matrix<const void> b{};
+  matrix<void> c{};
+  bias_vector bias{};
+  matrix<const void> a_scales{};
+  matrix<const void> b_scales{};
+  /// NVFP4's per-tensor factors, in device memory; null is 1. They multiply the sum in f32, before
+  /// the bias.
+  const float* a_factor = nullptr;
+  const float* b_factor = nullptr;
+  gemm::rounding rounding{};  ///< For `input_format::quantise_a`.
+};
+
+/// Device memory that the caller owns, aligned to 16 bytes. Its contents never matter. Calls that
+/// may run at the same time need one each.
+struct workspace {
+  void* data = nullptr;
+  std::size_t bytes = 0;
+};
+
+/// The calling thread's device. Throws `invalid_argument` if the kernels cannot run on it.
+TDM_GEMM_API device_model current_device();
+
+/// Queues the GEMM on a `hipStream_t` or `cudaStream_t`. It neither allocates on the device nor
+/// synchronises, so a graph can capture it. Throws `invalid_argument` before anything is launched,
+/// or `device_error`.
+TDM_GEMM_API void run(const plan& chosen, const arguments& data, workspace scratch = {}, void* stream = nullptr);
+
+/// Queues `quantise` for device memory. It gives the same bytes as on the host.
+TDM_GEMM_API void quantise_on_device(const quantiser& how, const quantise_arguments& data, void* stream = nullptr);
+
+}  // namespace tdm::gemm

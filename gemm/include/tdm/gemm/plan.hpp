@@ -1,0 +1,111 @@
+// Chooses a kernel for C[M,N] = A[M,K] * B[N,K]^T + bias. Plain C++: planning needs no device.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tdm/error.hpp"
+#include "tdm/gemm/formats.hpp"
+
+namespace tdm::gemm {
+
+/// Of each of M, N, K and the batch.
+inline constexpr std::int64_t max_extent = std::int64_t{1} << 26;
+/// Of each of A, B and C, over all batches.
+inline constexpr std::int64_t max_elements = std::int64_t{1} << 38;
+inline constexpr int max_splits = 4096;
+
+struct problem {
+  std::int64_t m = 0;
+  std::int64_t n = 0;
+  std::int64_t k = 0;
+  std::int64_t batch = 1;
+  input_format inputs = formats::bf16;
+  data_type output = data_type::bf16;
+  input_layout layout = input_layout::row_major;
+
+  friend bool operator==(const problem&, const problem&) = default;
+};
+
+enum class reduction : std::uint8_t {
+  workspace,  ///< Partial sums go through the workspace to a second kernel.
+  fused,      ///< The splits of a tile are one cluster, and add up in the same launch.
+};
+
+/// What is left out, the planner chooses.
+struct options {
+  std::optional<reduction> reduce{};
+  /// An upper bound: the plan takes the nearest count that its pipeline has. 0 lets it choose.
+  int split_k = 0;
+  std::optional<bool> multicast{};
+  /// A row's bits then do not depend on M or the batch.
+  bool batch_invariant = false;
+  /// False for early silicon: no clusters, so no multicast and no fused reduce.
+  bool clusters = true;
+  data_type partials = data_type::f32;  ///< bf16 halves the workspace, and rounds each split.
+  std::string kernel{};                 ///< Only this one, by `plan::kernel_name`.
+};
+
+struct device_model {
+  target chip = target::gfx1250;
+  int compute_units = 256;
+
+  friend bool operator==(const device_model&, const device_model&) = default;
+};
+
+/// A workgroup's tile, and how its waves and its ring are laid out.
+struct tiling {
+  int m, n, k;
+  int waves_m, waves_n;
+  int producers;  ///< Waves that only load.
+  int stages;
+
+  [[nodiscard]] TDM_HOST_DEVICE constexpr int waves() const { return waves_m * waves_n + producers; }
+  friend constexpr bool operator==(const tiling&, const tiling&) = default;
+};
+
+/// Made by `make_plan`, to be read and not changed.
+struct plan {
+  gemm::problem problem;
+  device_model device;
+  tiling tile{};
+  int splits = 1;
+  bool fused = false;
+  /// Tiles along M and N that one cluster computes, sharing their loads by multicast.
+  int peers_m = 1;
+  int peers_n = 1;
+  int k_unit = 0;  ///< Splits start at multiples of this.
+  data_type partials = data_type::f32;
+  std::size_t workspace_bytes = 0;
+  /// The planner's ranking. On gfx1250 it rests on published peaks, and is no timing.
+  double cost = 0;
+  gemm::options asked;
+
+  [[nodiscard]] int launches() const { return splits > 1 && !fused ? 2 : 1; }
+  [[nodiscard]] int cluster_size() const { return (fused ? splits : 1) * peers_m * peers_n; }
+  /// One for each split of each tile. Hopper may work through them with fewer.
+  [[nodiscard]] TDM_GEMM_API std::int64_t workgroups() const;
+  /// Such as "16x32x256_fused" or "128x128x128_multicast2x2".
+  [[nodiscard]] TDM_GEMM_API std::string kernel_name() const;
+};
+
+/// Throws `invalid_argument` if the problem or the options cannot be met.
+TDM_GEMM_API plan make_plan(const problem& what, const device_model& device, const options& how = {});
+
+/// Every plan that meets the options, the cheapest first.
+TDM_GEMM_API std::vector<plan> candidate_plans(const problem& what, const device_model& device, const options& how = {});
+
+/// One line.
+TDM_GEMM_API std::string describe(const plan& chosen);
+/// Why this plan, and what came next.
+TDM_GEMM_API std::string explain(const plan& chosen);
+
+/// "bf16", "mxfp4" and so on, or for another format "fp6.e8m0-fp4.e4m3-32".
+TDM_GEMM_API std::string name_of(const input_format& format);
+/// The formats that have prebuilt kernels, by those names. Throws `invalid_argument`.
+TDM_GEMM_API input_format format_named(std::string_view name);
+TDM_GEMM_API data_type type_named(std::string_view name);
+
+}  // namespace tdm::gemm

@@ -1,0 +1,151 @@
+// Turns floats into block-scaled elements. The host and the device run the same functions.
+//
+// A block of zeros has scale code 0. Subnormal inputs count at their value. A block with an
+// infinity or a NaN gets the scale that means NaN, and zeros for elements. Elements saturate.
+#pragma once
+
+#include "tdm/gemm/formats.hpp"
+#include "tdm/numeric.hpp"
+
+namespace tdm::gemm {
+
+struct quantiser {
+  element_format element = element_format::fp4;
+  scale_format scale = scale_format::e8m0;
+  int block = 32;
+  gemm::rounding rounding{};
+  /// Divides every value first. Only with E4M3 and E5M3 scales, whose range is narrow. Those scales
+  /// are the block's largest magnitude over the largest element, rounded to nearest.
+  float factor = 1;
+};
+
+struct quantise_arguments {
+  const void* values = nullptr;  ///< `rows` by `columns`, with no gaps.
+  data_type type = data_type::f32;
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;  ///< A multiple of the block.
+  std::uint8_t* elements = nullptr;
+  std::uint8_t* scales = nullptr;
+};
+
+/// For host memory. Throws `invalid_argument`.
+TDM_GEMM_API void quantise(const quantiser& how, const quantise_arguments& data);
+
+namespace detail {
+
+using tdm::detail::bit_cast;
+
+/// The magnitudes of a small float format.
+struct minifloat {
+  int mantissa_bits;
+  int bias;
+  std::uint32_t largest;  ///< The code of the largest finite value.
+
+  [[nodiscard]] TDM_HOST_DEVICE constexpr int top_exponent() const {
+    return static_cast<int>(largest >> mantissa_bits) - bias;
+  }
+
+  /// The f32 bits of a normal value.
+  [[nodiscard]] TDM_HOST_DEVICE constexpr std::uint32_t widened(std::uint32_t code) const {
+    return (code << (23 - mantissa_bits)) + ((127U - bias) << 23);
+  }
+
+  [[nodiscard]] TDM_HOST_DEVICE float decode(std::uint32_t code) const {
+    const auto smallest_normal = bit_cast<float>(widened(1U << mantissa_bits));
+    if (code >> mantissa_bits != 0) return bit_cast<float>(widened(code));
+    return bit_cast<float>(widened(code | 1U << mantissa_bits)) - smallest_normal;
+  }
+
+  /// From the bits of an f32 magnitude.
+  [[nodiscard]] TDM_HOST_DEVICE constexpr std::uint32_t encode(std::uint32_t magnitude, tie_rule ties) const {
+    if (magnitude >= widened(largest)) return largest;
+    const int below_normal = 128 - bias - static_cast<int>(magnitude >> 23);
+    const int shift = 23 - mantissa_bits + (below_normal > 0 ? below_normal : 0);
+    if (shift > 24) return 0;
+    const std::uint32_t fixed = below_normal > 0 ? (magnitude & 0x7fffff) | 0x800000 : magnitude - widened(0);
+    if (ties == tie_rule::to_even) return tdm::detail::shift_to_nearest(fixed, shift);
+    return (fixed + (1U << (shift - 1))) >> shift;
+  }
+};
+
+TDM_HOST_DEVICE constexpr minifloat minifloat_of(element_format format) {
+  switch (format) {
+    case element_format::fp8: return {3, 7, 0x7e};
+    case element_format::bf8: return {2, 15, 0x7b};
+    case element_format::fp6: return {3, 1, 0x1f};
+    case element_format::bf6: return {2, 3, 0x1f};
+    default: return {1, 1, 0x7};
+  }
+}
+
+/// For E4M3 and E5M3. The code after the largest is NaN.
+TDM_HOST_DEVICE constexpr minifloat minifloat_of(scale_format format) {
+  return format == scale_format::e4m3 ? minifloat{3, 7, 0x7e} : minifloat{3, 15, 0xfe};
+}
+
+inline constexpr std::uint32_t infinity_bits = 0x7f800000;
+inline constexpr std::uint32_t e8m0_nan = 255;
+
+/// The scale of a block whose largest magnitude has these f32 bits.
+TDM_HOST_DEVICE constexpr std::uint32_t e8m0_scale(std::uint32_t largest, minifloat element, scale_rule rule) {
+  if (largest >= infinity_bits) return e8m0_nan;
+  if (rule == scale_rule::even) largest += 1U << (22 - element.mantissa_bits);
+  if (rule == scale_rule::round_up) largest += 0x7fffff - (element.widened(element.largest) & 0x7fffff);
+  const int code = static_cast<int>(largest >> 23) - element.top_exponent();
+  return code < 0 ? 0 : code;
+}
+
+/// What the values of a block are multiplied by: an exact power of two.
+TDM_HOST_DEVICE float e8m0_reciprocal(std::uint32_t code) { return bit_cast<float>((254 - code) << 23); }
+
+TDM_HOST_DEVICE float load_as_float(const void* values, data_type type, std::int64_t index) {
+  if (type == data_type::f32) return static_cast<const float*>(values)[index];
+  if (type == data_type::bf16) return static_cast<float>(static_cast<const bf16*>(values)[index]);
+  return static_cast<float>(static_cast<const f16*>(values)[index]);
+}
+
+/// Quantises block number `index` of the whole matrix.
+TDM_HOST_DEVICE void quantise_block(const quantiser& how, const quantise_arguments& data, std::int64_t index) {
+  const minifloat element = minifloat_of(how.element);
+  const auto value = [&](int i) { return load_as_float(data.values, data.type, index * how.block + i); };
+  std::uint32_t largest = 0;
+  for (int i = 0; i < how.block; ++i) {
+    const std::uint32_t magnitude = bit_cast<std::uint32_t>(value(i)) & 0x7fffffff;
+    largest = magnitude > largest ? magnitude : largest;
+  }
+
+  const bool finite = largest < infinity_bits;
+  const bool power_of_two = how.scale == scale_format::e8m0;
+  std::uint32_t scale = e8m0_scale(largest, element, how.rounding.scale);
+  float divisor = 1;
+  if (!power_of_two) {
+    const minifloat format = minifloat_of(how.scale);
+    const float wanted = bit_cast<float>(largest) / element.decode(element.largest) / how.factor;
+    scale = finite ? format.encode(bit_cast<std::uint32_t>(wanted), tie_rule::to_even) : format.largest + 1;
+    divisor = format.decode(scale) * how.factor;
+  }
+  data.scales[index] = static_cast<std::uint8_t>(scale);
+
+  const int bits = bits_of(how.element);
+  std::uint8_t* out = data.elements + index * (how.block * bits / 8);
+  std::uint32_t pending = 0;
+  int pending_bits = 0;
+  for (int i = 0; i < how.block; ++i) {
+    if (finite && divisor != 0) {
+      const auto scaled = bit_cast<std::uint32_t>(power_of_two ? value(i) * e8m0_reciprocal(scale) : value(i) / divisor);
+      pending |= (element.encode(scaled & 0x7fffffff, how.rounding.ties) | (scaled >> 31) << (bits - 1)) << pending_bits;
+    }
+    pending_bits += bits;
+    if (pending_bits >= 8) {
+      *out++ = static_cast<std::uint8_t>(pending);
+      pending >>= 8;
+      pending_bits -= 8;
+    }
+  }
+}
+
+/// Throws unless the arguments make sense, and returns the number of blocks.
+std::int64_t checked_blocks(const quantiser& how, const quantise_arguments& data);
+
+}  // namespace detail
+}  // namespace tdm::gemm

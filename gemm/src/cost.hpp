@@ -1,0 +1,21 @@
+// What the planner expects a plan to cost.
+#pragma once
+
+#include "tdm/gemm/plan.hpp"
+
+namespace tdm::gemm::detail {
+
+/// Microseconds on Hopper, where the constants are fitted to measurements. On gfx1250 they come
+/// from published peaks and compilers' latencies, and only rank plans.
+struct cost_parts {
+  double start;
+  double loop;
+  double finish;
+  const char* limit;  ///< What bounds the main loop.
+
+  [[nodiscard]] double total() const { return start + loop + finish; }
+};
+
+cost_parts estimate(const plan& candidate);
+
+}  // namespace tdm::gemm::detail

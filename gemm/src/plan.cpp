@@ -1,0 +1,181 @@
+#include "tdm/gemm/plan.hpp"
+
+#include <algorithm>
+
+#include "gemm/src/cost.hpp"
+#include "tdm/gemm/detail/catalogue.hpp"
+#include "tdm/gemm/detail/operands.hpp"
+
+namespace tdm::gemm {
+namespace {
+
+using tdm::detail::refuse;
+using tdm::detail::require_range;
+
+/// A multiple of every tile's depth, so that splits start at the same K under any tile.
+constexpr int invariant_k_unit = 256;
+/// The split count of a batch-invariant plan is the one that suits this M.
+constexpr std::int64_t invariant_m = 32;
+/// HIP counts a grid in threads, 32 bits to an axis.
+constexpr std::int64_t max_workgroups = (std::int64_t{1} << 24) - 1;
+
+std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+
+void check_format(const problem& p, target chip) {
+  constexpr const char* rules[] = {nullptr, TDM_GEMM_RULE_PLAIN, TDM_GEMM_RULE_BLOCK, TDM_GEMM_RULE_FP4_SCALE,
+                                   TDM_GEMM_RULE_SAME_SCALE, TDM_GEMM_RULE_QUANTISE};
+  if (const char* rule = rules[static_cast<int>(broken_rule(p.inputs))]) throw invalid_argument(rule);
+  if (!p.inputs.scaled()) {
+    if (p.layout != input_layout::row_major) throw invalid_argument("only block-scaled formats can be preshuffled");
+    return;
+  }
+  if (chip == target::hopper) {
+    throw invalid_argument("Hopper has no block-scaled matrix instruction, so it cannot run " + name_of(p.inputs) +
+                           "; use bf16 or f16 there, or the simulator");
+  }
+  if (p.k % p.inputs.block != 0) refuse("K", p.k, "a multiple of the block, " + std::to_string(p.inputs.block));
+}
+
+void check(const problem& p, const device_model& device, const options& how) {
+  require_range("M", p.m, 1, max_extent);
+  require_range("N", p.n, 1, max_extent);
+  require_range("K", p.k, 1, max_extent);
+  require_range("batch", p.batch, 1, max_extent);
+  const std::int64_t most = max_elements / p.batch;
+  require_range("M * K", p.m * p.k, 1, most);
+  require_range("N * K", p.n * p.k, 1, most);
+  require_range("M * N", p.m * p.n, 1, most);
+  require_range("the output type", static_cast<int>(p.output), 0, static_cast<int>(data_type::f32));
+  require_range("compute_units", device.compute_units, 1, 65536);
+  require_range("split_k", how.split_k, 0, max_splits);
+  check_format(p, device.chip);
+  if (how.partials != data_type::f32 && how.partials != data_type::bf16) throw invalid_argument("partial sums must be f32 or bf16");
+  if (how.partials == data_type::bf16 && how.reduce == reduction::fused) {
+    throw invalid_argument("the fused reduce keeps its partial sums in f32; use the workspace for bf16");
+  }
+  if (!how.clusters && how.multicast == true) throw invalid_argument("multicast needs clusters, which are switched off");
+  if (device.chip == target::gfx1250 && how.multicast == true && how.reduce == reduction::fused) {
+    throw invalid_argument("on gfx1250 a cluster either multicasts or holds the fused reduce; ask for one");
+  }
+}
+
+class search {
+ public:
+  /// With `exact_splits`, only that count will do.
+  search(const problem& what, const device_model& device, const options& how, int exact_splits)
+      : how_(how), exact_splits_(exact_splits) {
+    base_.problem = what;
+    base_.device = device;
+    base_.partials = how.partials;
+    base_.asked = how;
+  }
+
+  std::vector<plan> run() {
+    for (const tiling& tile : detail::tiles_for(base_.device.chip, base_.problem.inputs.scaled())) {
+      base_.tile = tile;
+      base_.k_unit = how_.batch_invariant ? invariant_k_unit : tile.k;
+      if (how_.reduce != reduction::fused || !how_.clusters) add_pipeline(false);
+      if (how_.reduce != reduction::workspace && how_.clusters && how_.partials == data_type::f32) add_pipeline(true);
+    }
+    // A count that was asked for is met as nearly as any kernel can.
+    const auto shortfall = [&](const plan& p) { return how_.split_k == 0 ? 0 : how_.split_k - p.splits; };
+    std::ranges::stable_sort(found_, {}, [&](const plan& p) { return std::pair(shortfall(p), p.cost); });
+    return std::move(found_);
+  }
+
+ private:
+  [[nodiscard]] std::vector<int> split_counts(bool fused) const {
+    const auto units = static_cast<int>(ceil_div(base_.problem.k, base_.k_unit));
+    const auto exists = [&](int splits) {
+      return splits <= units && (!fused || splits == 1 || detail::has_fused(base_.device.chip, base_.tile, splits));
+    };
+    if (exact_splits_ != 0) return exists(exact_splits_) ? std::vector{exact_splits_} : std::vector<int>{};
+    std::vector<int> counts;
+    for (int splits = how_.split_k; splits > 0 && counts.empty(); --splits) {
+      if (exists(splits)) counts.push_back(splits);
+    }
+    if (how_.split_k != 0) return counts;
+    const std::int64_t tiles = base_.problem.batch * ceil_div(base_.problem.m, base_.tile.m) * ceil_div(base_.problem.n, base_.tile.n);
+    for (int splits = 1; splits <= 64; splits += splits < 16 ? 1 : 4) {
+      // Splitting further only queues work behind a chip that is already full.
+      const bool useful = splits <= 2 || tiles * (splits - 1) < std::int64_t{3} * base_.device.compute_units;
+      if (exists(splits) && useful) counts.push_back(splits);
+    }
+    return counts;
+  }
+
+  void add_pipeline(bool fused) {
+    for (const int splits : split_counts(fused)) {
+      // One split needs no reduction, and is the same plan under either.
+      if (splits == 1 && fused && how_.reduce != reduction::fused) continue;
+      plan candidate = base_;
+      candidate.splits = splits;
+      candidate.fused = fused && splits > 1;
+      if (how_.multicast != true) add(candidate);
+      if (how_.multicast == false || !how_.clusters) continue;
+      for (const auto& [m, n] : {std::pair{1, 2}, {2, 1}, {2, 2}, {1, 4}}) {
+        candidate.peers_m = m;
+        candidate.peers_n = n;
+        const bool filled = (m == 1 || base_.problem.m > base_.tile.m) && (n == 1 || base_.problem.n > std::int64_t{n - 1} * base_.tile.n);
+        const bool insisted = how_.multicast == true || !how_.kernel.empty();
+        if ((filled || insisted) && candidate.cluster_size() <= 8 &&
+            detail::has_multicast(base_.device.chip, base_.tile, m, n, candidate.fused)) {
+          add(candidate);
+        }
+      }
+    }
+  }
+
+  void add(plan candidate) {
+    const problem& p = candidate.problem;
+    const bool hopper = candidate.device.chip == target::hopper;
+    if (!how_.kernel.empty() && candidate.kernel_name() != how_.kernel) return;
+    if (candidate.workgroups() > max_workgroups) return;
+    if (hopper && candidate.fused && candidate.workgroups() / candidate.cluster_size() > 65535) return;
+    if (candidate.launches() == 2) {
+      if (p.batch * p.m * ceil_div(p.n, 128) > 4 * max_workgroups) return;
+      candidate.workspace_bytes = p.batch * candidate.splits * p.m * detail::partial_pitch(p.n) * size_of(candidate.partials);
+    } else if (candidate.fused && !hopper) {
+      candidate.workspace_bytes = candidate.workgroups() * candidate.tile.m * candidate.tile.n * sizeof(float);
+    }
+    candidate.cost = detail::estimate(candidate).total();
+    found_.push_back(std::move(candidate));
+  }
+
+  const options& how_;
+  int exact_splits_;
+  plan base_;
+  std::vector<plan> found_;
+};
+
+/// Every pipeline adds the same splits in the same order, so only their count must not follow M.
+int invariant_splits(problem what, const device_model& device, const options& how) {
+  what.m = invariant_m;
+  what.batch = 1;
+  options any_kernel = how;
+  any_kernel.kernel.clear();
+  const std::vector<plan> plans = search(what, device, any_kernel, 0).run();
+  return plans.empty() ? 1 : plans.front().splits;
+}
+
+}  // namespace
+
+std::int64_t plan::workgroups() const {
+  return problem.batch * splits * peers_m * ceil_div(problem.m, std::int64_t{tile.m} * peers_m) * peers_n *
+         ceil_div(problem.n, std::int64_t{tile.n} * peers_n);
+}
+
+std::vector<plan> candidate_plans(const problem& what, const device_model& device, const options& how) {
+  check(what, device, how);
+  return search(what, device, how, how.batch_invariant ? invariant_splits(what, device, how) : 0).run();
+}
+
+plan make_plan(const problem& what, const device_model& device, const options& how) {
+  std::vector<plan> plans = candidate_plans(what, device, how);
+  if (!plans.empty()) return std::move(plans.front());
+  if (!how.kernel.empty()) throw invalid_argument("there is no kernel '" + how.kernel + "' for this device, problem and options");
+  throw invalid_argument("no kernel meets these options within " + std::to_string(max_workgroups) +
+                         " workgroups; ask for fewer splits, or a smaller batch");
+}
+
+}  // namespace tdm::gemm

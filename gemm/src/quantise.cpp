@@ -1,0 +1,31 @@
+#include "tdm/gemm/quantise.hpp"
+
+#include <cmath>
+
+#include "tdm/gemm/plan.hpp"
+
+namespace tdm::gemm {
+
+std::int64_t detail::checked_blocks(const quantiser& how, const quantise_arguments& data) {
+  using tdm::detail::refuse;
+  if (how.element > element_format::fp4 || how.scale >= scale_format::none || (how.block != 16 && how.block != 32)) {
+    throw invalid_argument(TDM_GEMM_RULE_BLOCK);
+  }
+  if (how.element != element_format::fp4 && how.scale != scale_format::e8m0) throw invalid_argument(TDM_GEMM_RULE_FP4_SCALE);
+  if (how.scale == scale_format::e8m0 && how.factor != 1) refuse("the factor", how.factor, "1 with E8M0 scales");
+  if (!std::isnormal(how.factor) || how.factor < 0) refuse("the factor", how.factor, "positive and finite");
+  tdm::detail::require_range("columns", data.columns, 1, max_extent);
+  tdm::detail::require_range("rows", data.rows, 1, max_elements / data.columns);
+  if (data.columns % how.block != 0) refuse("columns", data.columns, "a multiple of the block, " + std::to_string(how.block));
+  if (data.values == nullptr || data.elements == nullptr || data.scales == nullptr) {
+    throw invalid_argument("values, elements or scales is null");
+  }
+  return data.rows * data.columns / how.block;
+}
+
+void quantise(const quantiser& how, const quantise_arguments& data) {
+  const std::int64_t blocks = detail::checked_blocks(how, data);
+  for (std::int64_t block = 0; block < blocks; ++block) detail::quantise_block(how, data, block);
+}
+
+}  // namespace tdm::gemm

@@ -1,0 +1,8 @@
+# Files and CSV need nothing but the standard library: the GEMM reads its tuning tables with them.
+add_library(tdm_io_text STATIC file.cpp table.cpp)
+target_link_libraries(tdm_io_text PUBLIC tdm_internal)
+
+if(TDM_HAS_TOOLS)
+  add_library(tdm_io STATIC array.cpp json.cpp xml.cpp)
+  target_link_libraries(tdm_io PUBLIC tdm_io_text fmt::fmt nlohmann_json::nlohmann_json)
+endif()

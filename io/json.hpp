@@ -1,0 +1,19 @@
+// JSON in and out.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+namespace tdm::io {
+
+using json = nlohmann::ordered_json;
+
+inline constexpr int max_json_depth = 32;
+
+/// Allows comments. Throws `invalid_argument` for bad syntax, a repeated key, or deep nesting.
+json parse_json(std::string_view text);
+
+/// One value and a newline. Arrays and objects of plain values stay on one line, so that a change
+/// shows as a small difference.
+std::string pretty(const json& value);
+
+}  // namespace tdm::io

@@ -1,0 +1,147 @@
+#include "selftest/gemm_harness.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+#include <random>
+
+#include "selftest/window_oracle.hpp"
+#include "tdm/gemm/shuffle.hpp"
+#include "tdm/numeric.hpp"
+#include "tdm/runtime.hpp"
+
+namespace tdm::selftest {
+namespace {
+
+using gemm::data_type;
+using gemm::element_format;
+using gemm::scale_format;
+
+/// A small float from its fields, by the definition of the format.
+double decoded(unsigned code, int exponent_bits, int mantissa_bits) {
+  const int bias = (1 << (exponent_bits - 1)) - 1;
+  const int exponent = static_cast<int>(code >> mantissa_bits) & ((1 << exponent_bits) - 1);
+  const double fraction = std::ldexp(code & ((1U << mantissa_bits) - 1), -mantissa_bits);
+  const double size = exponent == 0 ? std::ldexp(fraction, 1 - bias) : std::ldexp(1 + fraction, exponent - bias);
+  return (code >> (exponent_bits + mantissa_bits)) != 0 ? -size : size;
+}
+
+double element_value(element_format format, unsigned code) {
+  constexpr int fields[][2] = {{4, 3}, {5, 2}, {2, 3}, {3, 2}, {2, 1}, {8, 7}, {5, 10}};
+  return decoded(code, fields[static_cast<int>(format)][0], fields[static_cast<int>(format)][1]);
+}
+
+double scale_value(scale_format format, unsigned code) {
+  return format == scale_format::e8m0 ? std::ldexp(1, static_cast<int>(code) - 127) : decoded(code, format == scale_format::e4m3 ? 4 : 5, 3);
+}
+
+template <class Keep>
+std::vector<unsigned> codes_where(int bits, Keep keep) {
+  std::vector<unsigned> codes;
+  // The values that are wanted here leave the low bits of a 16-bit code clear.
+  for (unsigned code = 0; code < 1U << bits; code += bits == 16 ? 32 : 1) {
+    if (keep(code)) codes.push_back(code);
+  }
+  return codes;
+}
+
+/// One side of the product: halves up to 3, under scales of 1/2, 1 and 2, or 1 and 3/2.
+struct operand {
+  operand(const gemm_case& c, bool is_a, std::mt19937& random) {
+    const gemm::problem& p = c.problem;
+    const gemm::input_format& f = p.inputs;
+    const bool scaled = f.scaled() && !(is_a && f.quantise_a);
+    const element_format format = is_a && f.quantise_a ? element_format::bf16 : is_a ? f.a : f.b;
+    const scale_format scale = is_a ? f.a_scale : f.b_scale;
+    const int bits = bits_of(format);
+    const std::vector<unsigned> elements = codes_where(bits, [&](unsigned code) {
+      const double twice = std::abs(2 * element_value(format, code));
+      return twice <= 6 && twice != 5 && twice == std::floor(twice);
+    });
+    const std::vector<unsigned> scales = codes_where(8, [&](unsigned code) {
+      const double value = scale_value(scale, code);
+      return value == 0.5 || value == 1 || value == 1.5 || value == 2;
+    });
+    const std::int64_t rows = is_a ? p.m : p.n;
+    const std::int64_t batches = !is_a && c.shared_weights ? 1 : p.batch;
+    values.resize(batches * rows * p.k);
+    bytes packed(values.size() * bits / 8);
+    bytes packed_scales;
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      if (scaled && i % f.block == 0) packed_scales.push_back(scales[random() % scales.size()]);
+      const unsigned code = elements[random() % elements.size()];
+      values[i] = static_cast<float>(element_value(format, code) * (scaled ? scale_value(scale, packed_scales.back()) : 1));
+      for (int done = 0, skip = static_cast<int>(i * bits % 8); done < skip + bits; done += 8) packed[(i * bits + done) / 8] |= code << skip >> done;
+    }
+    using enum gemm::shuffle_layout;
+    const bool shuffled = p.layout == gemm::input_layout::preshuffled;
+    matrix = upload(packed, batches, rows, bits == 16 ? 2 : 1, c.input_gap, shuffled && !is_a ? std::optional(weights) : std::nullopt);
+    if (!scaled) return;
+    scale_matrix = upload(packed_scales, batches, rows, 1, c.input_gap, shuffled ? std::optional(f.block == 32 ? scales_block32 : scales_block16) : std::nullopt);
+  }
+
+  gemm::matrix<const void> upload(const bytes& dense, std::int64_t batches, std::int64_t rows, int unit, int gap, std::optional<gemm::shuffle_layout> layout) {
+    const std::int64_t width = std::ssize(dense) / batches / rows;
+    bytes stored;
+    for (std::int64_t row = 0; row < batches * rows; row += layout ? rows : 1) {
+      const auto part = std::span(dense).subspan(row * width, layout ? rows * width : width);
+      const bytes piece = layout ? gemm::shuffle(*layout, part, rows, width) : bytes(part.begin(), part.end());
+      if (row != 0 && !layout) stored.insert(stored.end(), std::size_t{1} * gap * unit, 0xff);
+      stored.insert(stored.end(), piece.begin(), piece.end());
+    }
+    return {held.emplace_back(stored).data(), layout ? gemm::dense : width / unit + gap, batches == 1 ? 0 : gemm::dense};
+  }
+
+  std::vector<float> values;
+  std::vector<device_array<std::uint8_t>> held;
+  gemm::matrix<const void> matrix, scale_matrix;
+};
+
+void put(bytes& memory, std::size_t at, data_type type, float value) {
+  const std::uint16_t half = type == data_type::bf16 ? bf16(value).bits : f16(value).bits;
+  std::memcpy(&memory[at], type == data_type::f32 ? static_cast<const void*>(&value) : &half, size_of(type));
+}
+
+}  // namespace
+
+std::string check_gemm(const gemm_case& asked) {
+  const gemm::problem& p = asked.problem;
+  const gemm::plan chosen = gemm::make_plan(p, gemm::current_device(), asked.options);
+  std::mt19937 random(asked.seed);
+  const operand a(asked, true, random);
+  const operand b(asked, false, random);
+  const auto bias_at = [&](std::int64_t batch, std::int64_t column) { return asked.bias ? static_cast<float>((column + 5 * batch) % 17 - 8) : 0; };
+  const data_type bias_type = asked.bias.value_or(data_type::f32);
+  bytes bias_bytes(p.batch * p.n * size_of(bias_type));
+  for (std::int64_t i = 0; i < p.batch * p.n; ++i) put(bias_bytes, i * size_of(bias_type), bias_type, bias_at(i / p.n, i % p.n));
+
+  const std::int64_t pitch = p.n + asked.output_gap;
+  const int size = size_of(p.output);
+  bytes expected(p.batch * p.m * pitch * size + std::int64_t{2} * guard_bytes, 0xff);
+  const device_array c(expected);
+  const device_array bias(bias_bytes);
+  const device_array factors(std::vector{0.5F, 4.0F});
+  const device_array scratch(bytes(chosen.workspace_bytes, 0xff));
+  const gemm::arguments data{a.matrix, b.matrix, {c.data() + guard_bytes, pitch}, {asked.bias ? bias.data() : nullptr, bias_type, p.n},
+                             a.scale_matrix, b.scale_matrix, asked.factors ? factors.data() : nullptr, asked.factors ? factors.data() + 1 : nullptr};
+  const gemm::workspace workspace{scratch.data(), scratch.size()};
+  asked.run ? asked.run(chosen, data, workspace) : gemm::run(chosen, data, workspace);
+
+  for (std::int64_t row = 0; row < p.batch * p.m; ++row) {
+    for (std::int64_t column = 0; column < p.n; ++column) {
+      const float* const left = &a.values[row * p.k];
+      const float* const right = &b.values[((asked.shared_weights ? 0 : row / p.m) * p.n + column) * p.k];
+      const double sum = std::transform_reduce(left, left + p.k, right, 0.0);
+      put(expected, guard_bytes + (row * pitch + column) * size, p.output, static_cast<float>(sum * (asked.factors ? 2 : 1) + bias_at(row / p.m, column)));
+    }
+  }
+  const bytes got = c.to_host();
+  const std::int64_t wrong = std::ranges::mismatch(got, expected).in1 - got.begin();
+  if (wrong == std::ssize(got)) return {};
+  const std::int64_t element = (wrong - guard_bytes) / size;
+  return std::to_string(p.m) + "x" + std::to_string(p.n) + "x" + std::to_string(p.k) + " in " + name_of(p.inputs) + " with " + describe(chosen) +
+         ": C is wrong at row " + std::to_string(element / pitch) + ", column " + std::to_string(element % pitch);
+}
+
+}  // namespace tdm::selftest

@@ -1,0 +1,31 @@
+// Runs a GEMM on inputs whose sums are exact, and holds every byte of C to a plain triple loop.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "tdm/gemm/gemm.hpp"
+
+namespace tdm::selftest {
+
+using gemm_runner = std::function<void(const gemm::plan&, const gemm::arguments&, gemm::workspace)>;
+
+struct gemm_case {
+  gemm::problem problem;
+  gemm::options options{};
+  std::uint32_t seed = 1;
+  std::optional<gemm::data_type> bias{};
+  int input_gap = 0;  ///< Added to the pitch of A, B and their scales.
+  int output_gap = 0;
+  bool shared_weights = false;  ///< All batches use the same B.
+  bool factors = false;         ///< With per-tensor factors of 1/2 and 4.
+  gemm_runner run{};            ///< `gemm::run` if empty.
+};
+
+/// What went wrong, or nothing. Each input ends where its allocation ends, C lies between
+/// sentinels, and the workspace starts as NaN.
+std::string check_gemm(const gemm_case& asked);
+
+}  // namespace tdm::selftest

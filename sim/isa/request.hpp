@@ -1,0 +1,24 @@
+// What `tdm isa` asks of the module that does its work.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace tdm::isa {
+
+struct request {
+  enum class verb : std::uint8_t { report, check, diff };
+
+  verb what = verb::report;
+  std::vector<std::string> files;
+  std::string filter;
+  std::string target;
+  std::string rules;  ///< To read for a check, or to write for a report.
+  bool json = false;
+};
+
+/// Prints the answer, and returns whether all is well. Throws `invalid_argument` for bad input.
+using entry_point = bool (*)(const request&);
+
+}  // namespace tdm::isa

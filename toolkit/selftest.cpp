@@ -1,0 +1,97 @@
+#include "toolkit/selftest.hpp"
+
+#include <sstream>
+
+#include "io/file.hpp"
+#include "tdm/version.hpp"
+#include "toolkit/backend.hpp"
+#include "toolkit/simulation.hpp"
+
+namespace tdm::toolkit {
+namespace {
+
+using io::json;
+
+struct attempt {
+  process_result result;
+  std::string output;
+};
+
+/// The program holds the kernels. It lists its checks, and runs the one that it is given.
+class check_program {
+ public:
+  check_program(const std::string& device, int time_limit_seconds)
+      : path_(device == "nvidia" ? companion("selftest_hopper", "nvcc 13") : companion("selftest_gfx1250", simulator_needs)),
+        time_limit_seconds_(time_limit_seconds) {}
+
+  [[nodiscard]] attempt run(const std::string& argument, bool simulated, bool checked = true) const {
+    const temporary_file output;
+    const temporary_file log;
+    process_request request{.command = {path_, argument}, .output_file = output.path(), .time_limit_seconds = time_limit_seconds_};
+    if (simulated) request = on_simulator(request, {.check = checked, .log = log.path()});
+    attempt done{run_process(request), std::string(io::trimmed(io::read_file(output.path())))};
+    if (done.result.status == 0 && done.output.find("tdm sim: error") != std::string::npos) done.result.status = 1;
+    return done;
+  }
+
+ private:
+  std::string path_;
+  int time_limit_seconds_;
+};
+
+json outcome_of(const std::string& name, const attempt& done) {
+  const char* outcome = done.result.timed_out ? "timed out" : done.result.status == 0 ? "passed" : "failed";
+  return {{"name", name}, {"outcome", outcome}, {"detail", done.output}};
+}
+
+/// A probe asks an open question. It has no right answer, only the simulator's guess.
+json probe(const check_program& program, const std::string& name, bool simulated) {
+  const attempt seen = program.run(name, simulated, false);
+  json entry = outcome_of(name, seen);
+  if (seen.result.status != 0) return entry;
+  entry["outcome"] = "observed";
+  if (simulated) return entry;
+  try {
+    entry["simulator"] = program.run(name, true, false).output;
+    entry["outcome"] = entry["simulator"] == seen.output ? "agrees" : "differs";
+  } catch (const invalid_argument& absent) {
+    entry["simulator"] = absent.what();
+  }
+  return entry;
+}
+
+}  // namespace
+
+json run_selftest(const selftest_options& options, const std::function<void(const json&)>& progress) {
+  const std::string device = options.device.empty() ? default_device() : options.device;
+  const bool simulated = device == "sim";
+  json report{{"tdm", TDM_VERSION}, {"device", open_backend(device).name()}, {"simulated", simulated}, {"ok", true}};
+  const check_program program(device, options.time_limit_seconds);
+  report["build"] = program.run("--about", simulated).output;
+  const attempt listing = program.run("--list", simulated);
+  if (listing.result.status != 0) throw device_error("the checks cannot be listed: " + listing.output);
+
+  std::istringstream lines(listing.output);
+  bool hung = false;
+  for (std::string kind, name; lines >> kind >> name;) {
+    if (name.find(options.only) == std::string::npos) continue;
+    json entry{{"name", name}, {"outcome", "skipped"}};
+    if (hung) {
+      entry["detail"] = "an earlier check timed out";
+    } else if (kind.starts_with("risky") && !options.risky) {
+      entry["detail"] = "reported to hang a card; --risky runs it";
+    } else if (kind.ends_with("cluster") && !options.clusters) {
+      entry["detail"] = "clusters are switched off";
+    } else {
+      entry = kind == "probe" ? probe(program, name, simulated) : outcome_of(name, program.run(name, simulated));
+    }
+    hung = hung || entry["outcome"] == "timed out";
+    if (entry["outcome"] == "timed out" || entry["outcome"] == "failed") report["ok"] = false;
+    progress(entry);
+    report["checks"].push_back(std::move(entry));
+  }
+  if (!report.contains("checks")) throw invalid_argument("no check has " + io::quoted(options.only) + " in its name");
+  return report;
+}
+
+}  // namespace tdm::toolkit

@@ -1,0 +1,191 @@
+#include "toolkit/simulation.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "toolkit/backend.hpp"
+#include "toolkit/descriptor_file.hpp"
+
+namespace tdm::toolkit {
+namespace {
+
+void add_counts(json& total, const json& more) {
+  for (const auto& [key, value] : more.items()) {
+    if (value.is_object()) {
+      add_counts(total[key], value);
+    } else if (key == "most_outstanding_transfers") {
+      total[key] = std::max(total[key], value);
+    } else if (value.is_number() && key != "waves" && key != "lds_bytes") {
+      total[key] = total[key].get<std::uint64_t>() + value.get<std::uint64_t>();
+    }
+  }
+}
+
+std::string non_zero(const json& counts) {
+  std::vector<std::string> parts;
+  for (const auto& [name, count] : counts.items()) {
+    if (count != 0) parts.push_back(name + " " + count.dump());
+  }
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+/// A workgroup is a process, and a wave a thread. Transfers overlap, so they are asynchronous events.
+class trace_writer {
+ public:
+  void add(const json& line) {
+    std::map<json, int> processes;
+    std::uint64_t end = 0;
+    for (const json& event : line["trace"]) {
+      const auto [place, fresh] = processes.try_emplace(event[1], next_process_);
+      const int process = place->second;
+      const std::string wave = "wave " + event[2].dump();
+      if (fresh) name("process_name", next_process_++, 0, fmt::format("workgroup {} of {}", event[1].dump(), line["launch"]["kernel"].get<std::string>()));
+      if (event[0] == "wave") name("thread_name", process, event[2], wave);
+      const std::uint64_t begin = start_ + event[3].get<std::uint64_t>();
+      const std::uint64_t stop = start_ + event[4].get<std::uint64_t>();
+      end = std::max(end, stop);
+      json item{{"name", event[0]}, {"ph", "X"}, {"ts", begin}, {"pid", process}, {"tid", event[2]}, {"args", {{"source", event[7]}}}};
+      if (event[5] == false) {
+        item["dur"] = stop - begin;
+        put(item);
+        continue;
+      }
+      item.update({{"name", wave + " " + event[0].get<std::string>()}, {"ph", "b"}, {"cat", "transfer"}, {"id", ++transfers_}});
+      item["args"]["bytes"] = event[6];
+      put(item);
+      item.update({{"ph", "e"}, {"ts", stop}});
+      put(item);
+    }
+    start_ = end;
+  }
+
+  [[nodiscard]] std::string text() const {
+    return R"({"otherData": {"clock": "logical: one tick for each instruction, not a time"}, "traceEvents": [)" + events_ + "\n]}\n";
+  }
+
+ private:
+  void put(const json& event) { events_ += (events_.empty() ? "\n" : ",\n") + event.dump(); }
+  void name(const char* kind, int process, const json& thread, const std::string& text) {
+    put({{"name", kind}, {"ph", "M"}, {"pid", process}, {"tid", thread}, {"args", {{"name", text}}}});
+  }
+
+  std::string events_;
+  int next_process_ = 1;
+  std::uint64_t transfers_ = 0;
+  std::uint64_t start_ = 0;
+};
+
+}  // namespace
+
+process_request on_simulator(process_request request, const sim::options& settings) {
+  namespace names = sim::environment;
+  const std::string library = companion("libtdm_sim.so", simulator_needs);
+  const auto extended = [](const char* name, const std::string& with, bool first) {
+    const char* old = std::getenv(name);
+    return old == nullptr || *old == '\0' ? with : first ? with + ":" + old : old + (":" + with);
+  };
+  auto& environment = request.environment;
+  if (library.find(' ') == std::string::npos) {
+    environment["LD_PRELOAD"] = extended("LD_PRELOAD", library, false);
+  } else {
+    // LD_PRELOAD splits at spaces, and the search path does not.
+    environment["LD_PRELOAD"] = extended("LD_PRELOAD", "libtdm_sim.so", false);
+    environment["LD_LIBRARY_PATH"] = extended("LD_LIBRARY_PATH", library.substr(0, library.rfind('/')), true);
+  }
+  // A program built with AddressSanitizer otherwise insists on being first.
+  environment["ASAN_OPTIONS"] = extended("ASAN_OPTIONS", "verify_asan_link_order=0", false);
+  environment[names::check] = settings.check ? "1" : "0";
+  environment[names::count_conflicts] = settings.count_conflicts ? "1" : "0";
+  environment[names::trace] = settings.trace ? "1" : "0";
+  environment[names::record_descriptors] = settings.record_descriptors ? "1" : "0";
+  environment[names::threads] = std::to_string(settings.threads);
+  environment[names::max_instructions] = std::to_string(settings.max_instructions);
+  environment[names::log] = settings.log;
+  return request;
+}
+
+simulation::simulation(const process_request& request, sim::options settings) : counted_conflicts_(settings.count_conflicts) {
+  const temporary_file log;
+  settings.log = log.path();
+  program_status_ = run_process(on_simulator(request, settings)).status;
+  std::ifstream lines(log.path());
+  for (std::string line; std::getline(lines, line);) {
+    // A program that is killed may leave half a line.
+    if (json parsed = json::parse(line, nullptr, false); parsed.is_object()) log_.push_back(std::move(parsed));
+  }
+}
+
+int simulation::count(std::string_view severity) const {
+  int found = 0;
+  for (const json& line : log_) {
+    for (const json& each : line["findings"]) found += each["severity"] == severity ? 1 : 0;
+  }
+  return found;
+}
+
+int simulation::status(bool strict) const { return count("error") > 0 || (strict && count("warning") > 0) ? 1 : program_status_; }
+
+bool simulation::launched_anything() const { return !log_.empty(); }
+
+json simulation::kernels() const {
+  json all = json::array();
+  std::map<std::string, std::size_t> places;
+  for (const json& line : log_) {
+    if (!line.contains("launch")) continue;
+    json launch = line["launch"];
+    launch["launches"] = 1U;
+    if (!counted_conflicts_) launch.erase("bank_conflicts");
+    const auto [place, fresh] = places.try_emplace(launch["kernel"], all.size());
+    fresh ? all.push_back(launch) : add_counts(all[place->second], launch);
+  }
+  return all;
+}
+
+json simulation::report(bool strict) const {
+  json findings = json::array();
+  for (const json& line : log_) findings.insert(findings.end(), line["findings"].begin(), line["findings"].end());
+  return {{"status", status(strict)},     {"program_status", program_status_}, {"errors", count("error")},
+          {"warnings", count("warning")}, {"findings", findings},              {"kernels", kernels()}};
+}
+
+std::string simulation::summary() const {
+  std::string text;
+  for (const json& kernel : kernels()) {
+    text += fmt::format("{}\n  launches: {}\n  instructions: {}\n  bytes: {}\n  LDS bank conflicts: {}\n", kernel["kernel"].get<std::string>(),
+                        kernel["launches"].dump(), non_zero(kernel["instructions"]), non_zero(kernel["bytes"]), kernel["bank_conflicts"].dump());
+  }
+  return text + fmt::format("errors: {}, warnings: {}. These are counts from a simulation, not times.\n", count("error"), count("warning"));
+}
+
+std::string simulation::trace() const {
+  trace_writer writer;
+  for (const json& line : log_) {
+    if (line.contains("trace")) writer.add(line);
+    if (const auto dropped = line.value("dropped_events", 0); dropped != 0) {
+      fmt::print(stderr, "tdm sim: a launch is traced up to a million events; {} were left out\n", dropped);
+    }
+  }
+  return writer.text();
+}
+
+json simulation::descriptors() const {
+  json all = json::array();
+  for (const json& line : log_) {
+    if (!line.contains("descriptors")) continue;
+    const auto cluster = line["launch"]["cluster"].get<std::array<int, 3>>();
+    for (const json& issued : line["descriptors"]) {
+      descriptor words;
+      std::ranges::copy(issued["words"].get<std::vector<std::uint32_t>>(), words.words);
+      json entry{{"kernel", line["launch"]["kernel"]}, {"cluster_size", cluster[0] * cluster[1] * cluster[2]}};
+      entry.update(issued);
+      entry["words"] = to_json(words);
+      entry["fields"] = to_json(decode(words));
+      all.push_back(std::move(entry));
+    }
+  }
+  return {{"version", descriptor_file_version}, {"descriptors", all}};
+}
+
+}  // namespace tdm::toolkit

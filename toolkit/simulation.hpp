@@ -1,0 +1,39 @@
+// Runs a HIP program on the simulator, and gathers what the simulator logged.
+#pragma once
+
+#include "io/json.hpp"
+#include "sim/options.hpp"
+#include "toolkit/process.hpp"
+
+namespace tdm::toolkit {
+
+/// The same request, with the simulator standing in for the HIP runtime.
+process_request on_simulator(process_request request, const sim::options& settings);
+
+class simulation {
+ public:
+  /// Runs the program. The simulator prints its findings as it goes.
+  simulation(const process_request& request, sim::options settings);
+
+  /// 1 if there was an error, or with `strict` a warning; otherwise the program's own.
+  [[nodiscard]] int status(bool strict) const;
+  [[nodiscard]] bool launched_anything() const;
+
+  /// Findings, and counts for each kernel.
+  [[nodiscard]] io::json report(bool strict) const;
+  [[nodiscard]] std::string summary() const;
+  /// In the Trace Event format, which Perfetto opens.
+  [[nodiscard]] std::string trace() const;
+  /// What `tdm desc check` reads.
+  [[nodiscard]] io::json descriptors() const;
+
+ private:
+  [[nodiscard]] io::json kernels() const;
+  [[nodiscard]] int count(std::string_view severity) const;
+
+  std::vector<io::json> log_;
+  int program_status_ = 0;
+  bool counted_conflicts_;
+};
+
+}  // namespace tdm::toolkit
