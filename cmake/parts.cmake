@@ -63,3 +63,11 @@ if(TDM_BUILD_TESTS AND TDM_HAS_TOOLS)
   endif()
 endif()
 tdm_settle(TESTS "${missing}")
+
+# The targets whose tests can run on this machine. The others' are only built.
+if(TDM_HAS_GFX1250 AND TDM_HAS_SIMULATOR)
+  list(APPEND TDM_RUNNABLE gfx1250)
+endif()
+if(TDM_HAS_HOPPER AND EXISTS /dev/nvidiactl)
+  list(APPEND TDM_RUNNABLE hopper)
+endif()

@@ -10,9 +10,10 @@ set(TDM_CUDA_FLAGS "" CACHE STRING "More flags for nvcc")
 # Compiles an empty kernel with the compiler, to learn its flags and what it emits.
 function(_tdm_probe_hip compiler)
   set(probe "${CMAKE_BINARY_DIR}/CMakeFiles/tdm_probe.hip")
-  file(WRITE "${probe}" "#include <cstdlib>\n#include <hip/hip_runtime_api.h>\n"
-    "__attribute__((global)) void k() { __builtin_amdgcn_s_wait_tensorcnt(0); }\n")
-  set(flags -x hip -std=c++20 -nogpulib -nogpuinc -D__HIP_PLATFORM_AMD__)
+  file(WRITE "${probe}" "__attribute__((global)) void k() { __builtin_amdgcn_s_wait_tensorcnt(0); }\n")
+  # Clang's wrappers of the standard headers need these two before anything else.
+  set(flags -x hip -std=c++20 -nogpulib -nogpuinc -D__HIP_PLATFORM_AMD__
+    -include cstdlib -include hip/hip_runtime_api.h)
   if(NOT TDM_HIP_INCLUDE_DIR STREQUAL "/usr/include")
     list(APPEND flags -idirafter "${TDM_HIP_INCLUDE_DIR}")
   endif()

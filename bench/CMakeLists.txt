@@ -1,0 +1,6 @@
+foreach(arch IN LISTS TDM_ARCHES)
+  add_executable(copy_bandwidth_${arch})
+  target_link_libraries(copy_bandwidth_${arch} PRIVATE tdm_internal)
+  set_target_properties(copy_bandwidth_${arch} PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
+  tdm_own_kernels(copy_bandwidth_${arch} ${arch} copy_bandwidth.hip)
+endforeach()

@@ -1,0 +1,40 @@
+// A hand-written double buffer with a race. Its answer is right whenever the waves keep pace, and
+// `tdm sim` reports it on every run.
+#include "example.hpp"
+#include "tdm/tdm.hpp"
+
+using view = tdm::window<float, tdm::tile<2, 32>>;
+
+struct storage {
+  view::buffer slots[2];
+  tdm::barrier landed[2];
+};
+
+TDM_KERNEL void sum_tiles(TDM_ARGUMENT view::argument in, float* out, int steps) {
+  auto& lds = tdm::shared<storage>();
+  if (tdm::thread_id() < 2) lds.landed[tdm::thread_id()].init(1);
+  tdm::sync_workgroup();
+  const auto load = [&](int step) {
+    if (tdm::wave_id() != 0 || step == steps) return;
+    view{in, {2 * step, 0}}.async_load(lds.slots[step % 2], lds.landed[step % 2]);
+  };
+  float sum = 0;
+  load(0);
+  for (int step = 0; step < steps; ++step) {
+    load(step + 1);
+    lds.landed[step % 2].wait(step / 2);
+    sum += lds.slots[step % 2](tdm::wave_id(), tdm::lane_id());
+#ifdef MENDED
+    tdm::sync_workgroup();  // Wave 1 is done with the slot that wave 0 refills next.
+#endif
+  }
+  out[tdm::thread_id()] = sum;
+}
+
+int example() {
+  const std::vector<float> values = numbers(3 * 64);
+  const tdm::device_array<float> in(values);
+  const tdm::device_array<float> out(64);
+  tdm::launch(sum_tiles, {.waves = 2, .lds_bytes = sizeof(storage)}, view::bind({in.data(), {6, 32}}), out.data(), 3);
+  return verify(out.to_host(), [&](int i) { return values[i] + values[64 + i] + values[128 + i]; });
+}

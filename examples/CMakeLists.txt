@@ -1,0 +1,17 @@
+foreach(arch IN LISTS TDM_ARCHES)
+  foreach(name 01_copy 02_transpose 03_embedding_gather 04_expert_scatter 05_multicast 06_rmsnorm
+      07_small_gemm 08_broken_pipeline 08_mended_pipeline)
+    set(target ${name}_${arch})
+    string(REPLACE mended broken source ${name}.hip)
+    add_executable(${target})
+    set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
+    tdm_own_kernels(${target} ${arch} ${source})
+    if(name MATCHES mended)
+      target_compile_definitions(${target} PRIVATE MENDED)
+    endif()
+    # The broken one could hang a card. The simulator's tests check the report that it earns.
+    if(arch IN_LIST TDM_RUNNABLE AND NOT name MATCHES broken)
+      tdm_add_test(example.${target} ${target} STRICT)
+    endif()
+  endforeach()
+endforeach()

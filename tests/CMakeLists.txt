@@ -1,0 +1,2 @@
+include(GoogleTest)
+add_subdirectory(device)
