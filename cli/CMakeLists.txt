@@ -6,7 +6,15 @@ target_link_libraries(tdm_program PRIVATE tdm_toolkit CLI11::CLI11)
 # None of this is hot, and it compiles in a third of the time.
 target_compile_options(tdm_program PRIVATE -O0)
 get_property(companions GLOBAL PROPERTY TDM_COMPANIONS)
-if(companions)
-  add_dependencies(tdm_program ${companions})
-endif()
+
+# What the program needs for each target, so that ./run can leave out a GPU that is not there.
+add_custom_target(tdm_for_gfx1250 DEPENDS tdm_program)
+add_custom_target(tdm_for_hopper DEPENDS tdm_program)
+foreach(companion IN LISTS companions)
+  if(companion MATCHES "hopper|nvidia|cublas")
+    add_dependencies(tdm_for_hopper ${companion})
+  else()
+    add_dependencies(tdm_for_gfx1250 ${companion})
+  endif()
+endforeach()
 install(TARGETS tdm_program EXPORT tdm DESTINATION bin)

@@ -270,6 +270,11 @@ struct window_access {
 
 #if TDM_CUDA
   template <class Window>
+  TDM_DEVICE static void warm_up(const Window& from) {
+    from.engine_.warm_up();
+  }
+
+  template <class Window>
   TDM_DEVICE static void load_together(const Window& from, typename Window::buffer& tile,
                                        barrier& done, bool sends) {
     from.engine_.load(from.at_, &tile, done, from.at_.mask, sends);

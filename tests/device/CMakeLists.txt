@@ -14,7 +14,7 @@ foreach(arch IN LISTS TDM_ARCHES)
     endforeach()
     set_target_properties(${target} PROPERTIES
       CROSSCOMPILING_EMULATOR "${PROJECT_BINARY_DIR}/bin/tdm;sim;--strict;--")
-    add_dependencies(${target} tdm_program)
+    add_dependencies(${target} tdm_for_gfx1250)
   endif()
   if(arch IN_LIST TDM_RUNNABLE)
     gtest_discover_tests(${target} TEST_PREFIX ${arch}. NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60

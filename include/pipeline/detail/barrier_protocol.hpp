@@ -21,6 +21,9 @@ class barrier_protocol {
   };
 
   TDM_DEVICE barrier_protocol(storage& lds, const Loader& loader) : lds_(lds), loader_(loader) {
+#if TDM_CUDA
+    if (thread_id() == Schedule::first_loader * wave_size) loader_.warm_up();
+#endif
     if constexpr (pushes) peers_ = loader_.peers() | 1U << cluster_rank();
     if (thread_id() < slots) {
       lds.full[thread_id()].init(Loader::jobs);

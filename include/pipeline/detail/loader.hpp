@@ -103,6 +103,14 @@ class loader {
     return all;
   }
 
+#if TDM_CUDA
+  TDM_DEVICE void warm_up() {
+    static_for<operands>([&](auto operand) TDM_INLINE {
+      window_access::warm_up(pick<decltype(operand)::value>(cursors_).window);
+    });
+  }
+#endif
+
  private:
   template <int Wave, class Body>
   TDM_DEVICE static void dispatch(int wave, Body& body) {

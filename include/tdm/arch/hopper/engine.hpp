@@ -89,6 +89,11 @@ class engine {
     if (by_tma<direction::load>(at)) issue<tma_op::prefetch>(at, dynamic_lds(), 0, 0);
   }
 
+  /// Starts fetching the tensor map, which the first transfer would otherwise wait for.
+  TDM_DEVICE void warm_up() const {
+    if (mapped_) asm volatile("prefetch.tensormap [%0];" ::"l"(&bound_->map));
+  }
+
  private:
   template <direction Way>
   [[nodiscard]] TDM_DEVICE bool by_tma(const place& at) const {
