@@ -41,7 +41,7 @@ class store_ring {
   store_ring& operator=(const store_ring&) = delete;
 
   /// gfx1250 waits for a wave's transfers when it ends. Hopper would free the LDS under them.
-  TDM_DEVICE ~store_ring() {
+  TDM_DETAIL_DESTRUCTOR ~store_ring() {
     if (TDM_CUDA && issues()) wait_stores<0>();
   }
 

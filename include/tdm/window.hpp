@@ -131,7 +131,10 @@ class window {
   }
 
   /// Which part this wave moves. The default is `wave_id() % issuers`.
-  TDM_DETAIL_WINDOW_CALL void set_issuer(int part) { at_.issuer = part; }
+  TDM_DETAIL_WINDOW_CALL void set_issuer(int part) {
+    engine_.change_issuer(part - at_.issuer);
+    at_.issuer = part;
+  }
 
   /// The workgroups that load this tile together, and which of them this one is. Every peer must
   /// give the same mask.

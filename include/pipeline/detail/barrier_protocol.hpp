@@ -43,7 +43,7 @@ class barrier_protocol {
   barrier_protocol& operator=(const barrier_protocol&) = delete;
 
   /// Keeps the workgroup alive until its peers have stopped arriving on its barriers.
-  TDM_DEVICE ~barrier_protocol() {
+  TDM_DETAIL_DESTRUCTOR ~barrier_protocol() {
     if (pushes && wave_ == Schedule::first_loader) {
       for (int i = 0; i < slots; ++i, head_.advance()) lds_.free[head_.slot].wait(head_.lap ^ 1);
     }

@@ -36,7 +36,7 @@ class counter_protocol {
   counter_protocol& operator=(const counter_protocol&) = delete;
 
   /// A wave may not end while a phase that it signalled is open, so all close the last ones.
-  TDM_DEVICE ~counter_protocol() {
+  TDM_DETAIL_DESTRUCTOR ~counter_protocol() {
     if constexpr (decoupled) {
       if (wave_ >= Schedule::consumers) {
         for (int i = 0; i < slots; ++i, head_.advance()) reclaim();

@@ -38,6 +38,8 @@ class loader {
   static constexpr int jobs = (Windows::issuers + ...);
   static constexpr int busy_waves = min(jobs, Schedule::loaders);
   static constexpr bool multicasts = (window_access::multicasts<Windows> || ...);
+  /// Every loading wave moves a part of every operand, so all run the same code.
+  static constexpr bool uniform = ((Windows::issuers == Schedule::loaders) && ...);
   using tiles = plain_tuple<typename Windows::buffer...>;
 
   /// Which part of an operand this loading wave moves, or -1.
@@ -58,12 +60,22 @@ class loader {
     return sum;
   }
 
-  TDM_DEVICE explicit loader(const cursor<Windows>&... cursors) : cursors_{{cursors}...} {}
+  TDM_DEVICE explicit loader(const cursor<Windows>&... cursors) : cursors_{{cursors}...} {
+    if constexpr (uniform && Schedule::loaders > 1) {
+      static_for<operands>([&](auto operand) TDM_INLINE {
+        pick<decltype(operand)::value>(cursors_).window.set_issuer(wave_id() - Schedule::first_loader);
+      });
+    }
+  }
 
-  /// Calls `body` with the calling wave's number among the loaders as a constant, if it has a job.
+  /// For a loading wave: calls `body` with its number among them as a constant, if it has a job.
   template <class Body>
   TDM_DEVICE static void on_own_wave(int wave, Body body) {
-    dispatch<0>(wave - Schedule::first_loader, body);
+    if constexpr (uniform) {
+      body(constant<0>{});
+    } else {
+      dispatch<0>(wave - Schedule::first_loader, body);
+    }
   }
 
   /// Calls `start(window, tile, operand)` for each job of this wave, and moves those windows on.
@@ -74,7 +86,7 @@ class loader {
       if constexpr (part(Wave, i) >= 0) {
         auto& from = pick<i>(cursors_);
         constexpr int own = part(Wave, i);
-        from.window.set_issuer(own);
+        if constexpr (!uniform) from.window.set_issuer(own);
         start(from.window, pick<i>(slot), i);
         from.window.move(from.step);
       }

@@ -4,6 +4,14 @@
 #include "pipeline/tags.hpp"
 #include "tdm/window.hpp"
 
+// Clang refuses a class whose destructor is only for the device wherever a constant at namespace
+// scope is the first to name it, as `sizeof(ring::storage)` may be.
+#if TDM_HIP
+#define TDM_DETAIL_DESTRUCTOR TDM_HOST_DEVICE
+#else
+#define TDM_DETAIL_DESTRUCTOR TDM_DEVICE
+#endif
+
 namespace tdm::detail {
 
 struct stages_kind;

@@ -49,6 +49,13 @@ TDM_DEVICE std::uint64_t pinned(std::uint64_t value) {
   return scalar;
 }
 
+/// A zero that the optimiser does not know, and takes to differ from that of another `owner`.
+TDM_DEVICE unsigned zero_of(unsigned owner) {
+  unsigned zero = 0;
+  asm("" : "+s"(zero) : "s"(pinned(owner)));
+  return zero;
+}
+
 /// Replaces one half of a dword. Written with shifts, this too would go to the vector unit.
 TDM_DEVICE std::uint32_t with_half(std::uint32_t word, int half, std::uint16_t value) {
   auto halves = __builtin_bit_cast(vector<std::uint16_t, 2>, word);
@@ -122,10 +129,15 @@ TDM_DEVICE std::uint32_t lds_offset(const void* pointer) {
       reinterpret_cast<std::uintptr_t>((lds_pointer<const char>)pointer));
 }
 
+/// Clang has no builtin for this. Unlike assembly, the intrinsic spares the compiler's own waits.
+__attribute__((device)) void s_wait_dscnt(short pending) __asm("llvm.amdgcn.s.wait.dscnt");
+
 /// Waits for this wave's LDS reads and writes. The compiler adds no such wait before a transfer
 /// or a barrier, and may drop a fence in a workgroup of one wave.
 TDM_DEVICE void wait_lds() {
-  TDM_DETAIL_ON_GFX1250(asm volatile("s_wait_dscnt 0x0" :: : "memory"));
+  compiler_fence();
+  TDM_DETAIL_ON_GFX1250(s_wait_dscnt(0));
+  compiler_fence();
 }
 
 /// Orders this wave's LDS accesses before transfers that are issued later.

@@ -42,6 +42,7 @@ class engine {
     }
 #if TDM_DEVICE_PASS
     live_count_ = pinned(live_count_);
+    own_zero_ = zero_of(static_cast<unsigned>(address_));
     TDM_UNROLL
     for (unsigned& left : left_) left = pinned(left);
 #endif
@@ -54,6 +55,11 @@ class engine {
 #if TDM_DEVICE_PASS
     if (!__builtin_constant_p(steps) || steps != 0) address_ = pinned(address_);
 #endif
+  }
+
+  /// The address is that of this issuer's first row, so that no transfer has to add it.
+  TDM_HOST_DEVICE void change_issuer(int by) {
+    if (!Spec::gathers && Spec::issuer_count > 1) address_ += byte_offset(0, by * Spec::share);
   }
 
   /// How many descriptors a transfer from here takes.
@@ -124,7 +130,7 @@ class engine {
       if constexpr (Spec::gathers) {
         offset[0] = inside ? static_cast<int>(at.list.data[at.origin[0] + offset[0]]) : 0;
       }
-      std::uint64_t address = address_ & address_mask;
+      std::uint64_t address = (address_ - byte_offset(0, Spec::gathers ? 0 : at.first_row())) & address_mask;
       TDM_UNROLL
       for (int k = 0; k < rank; ++k) {
         inside = inside && static_cast<unsigned>(offset[k]) < bound(k);
@@ -207,8 +213,9 @@ class engine {
     static_for<rank>([&](auto dim) TDM_INLINE {
       constexpr int k = dim;
       int skip = cut::start(part, k);
-      if (k == 0) skip = Spec::gathers ? 0 : skip + at.first_row() + pass * Spec::pass_step;
+      if (k == 0) skip = Spec::gathers ? 0 : skip + pass * Spec::pass_step;
       address += byte_offset(k, skip);
+      if (k == 0 && !Spec::gathers) skip += at.first_row();
       unsigned in_bounds = remaining(bound(k), skip);
       int extent = k == 0 ? piece_rows(at, n) : cut::extent(part, k);
       if (Way == direction::store && layout::pad_interval != 0 && k == rank - 1) {
@@ -236,6 +243,10 @@ class engine {
         set_padding(d, layout::pad_interval, layout::pad_amount);
       }
     }
+    constexpr int group1 = group_start(1);
+    d.words[group1] |= own_zero_;
+    d.words[group1 + 4] |= own_zero_;
+    d.words[group1 + 7] |= own_zero_;
     return d;
   }
 
@@ -251,6 +262,8 @@ class engine {
 
   std::uint64_t address_;
   unsigned live_count_ = 1;  ///< Not a literal: clang turns a bool into 0 or 1 on the vector unit.
+  /// Two windows with equal dwords would share one set of registers, and copy it for each transfer.
+  unsigned own_zero_ = 0;
   unsigned shape_[rank];
   unsigned left_[rank];  ///< The shape less the origin.
   std::int64_t pitch_[rank];

@@ -61,6 +61,10 @@ TDM_DEVICE int to_fp4x8([[maybe_unused]] float8 values) {
   TDM_DETAIL_ON_GFX1250(return static_cast<int>(__builtin_amdgcn_cvt_scalef32_pk8_fp4_f32(values, 1.0F)));
 }
 
+/// Makes the compiler wait here for a fragment, and so for all that were read before it. It would
+/// otherwise wait for each in turn.
+TDM_DEVICE void await([[maybe_unused]] int8 fragment) { TDM_DETAIL_ON_GFX1250(asm volatile("" ::"v"(fragment))); }
+
 /// The scheduler moves nothing across this.
 TDM_DEVICE void schedule_barrier() { __builtin_amdgcn_sched_barrier(0); }
 

@@ -45,6 +45,7 @@ class engine {
       : bound_(&bound), mapped_(bound.mapped) {}
 
   TDM_DEVICE void move(int /*k*/, int /*steps*/) {}
+  TDM_DEVICE void change_issuer(int /*by*/) {}
 
   template <direction Way, bool Arrives>
   TDM_DEVICE void transfer(const place& at, const void* buffer, barrier* done, bool live) const {

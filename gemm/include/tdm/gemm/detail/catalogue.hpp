@@ -10,7 +10,7 @@ namespace tdm::gemm::detail {
 // m, n, k, waves along m and n, producer waves, stages
 // clang-format off
 inline constexpr tiling gfx1250_tiles[] = {
-    { 16,  32, 256, 1, 2, 2, 3},
+    { 16,  32, 256, 1, 1, 2, 3},
     { 32,  32, 256, 2, 2, 0, 3},
     { 64,  64, 128, 2, 2, 0, 4},
     {128, 128, 128, 2, 2, 0, 3},

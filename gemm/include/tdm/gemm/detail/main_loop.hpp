@@ -70,6 +70,7 @@ struct main_loop {
       atom sums;
       pipe.run(static_cast<int>(ceil_div<unsigned>(item.k_end - item.k_begin, Tile::k)),
                [&](const auto&... tiles) TDM_INLINE -> decltype(in.multiply(sums, tiles...)) { in.multiply(sums, tiles...); });
+      if (pipe.is_consumer()) sums.flush();
       out.finish(p, number, item, sums, pipe.is_consumer());
       if (!persistent || (number += grid_size().y) >= p.work.count()) return;
       item = p.work.item(number, seat);

@@ -109,6 +109,8 @@ class scaled_atom : public wmma_sums<Tile> {
       });
     });
   }
+
+  TDM_DEVICE void flush() {}
 };
 
 }  // namespace tdm::gemm::detail

@@ -28,6 +28,8 @@ class plain_atom {
     }
   }
 
+  TDM_DEVICE void flush() {}
+
   TDM_DEVICE static quad_place place(unsigned q, unsigned wave, unsigned lane) {
     if constexpr (weights_first) {
       return {static_cast<int>(8 * q + 2 * (lane % 4) + lane / 4 % 2),

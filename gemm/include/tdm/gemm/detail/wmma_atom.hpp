@@ -45,34 +45,74 @@ class wmma_sums {
   TDM_DEVICE static unsigned wave() { return wave_id(); }
 };
 
+/// Works half a step behind its reads: while one half's fragments come from LDS, the matrix unit
+/// multiplies the half before. A step's second half is multiplied in the next step, or by `flush`.
 template <class T, class Tile>
 class plain_atom : public wmma_sums<Tile> {
   using base = wmma_sums<Tile>;
+  static constexpr int slices = Tile::k / 64;  ///< Of 32 elements of K, in half a step.
+  static constexpr int in_slice = base::tiles_n + base::tiles_m;
+  static constexpr int products = base::tiles_m * base::tiles_n;
+  /// Reads and products alternate in this many runs. Past 256 VGPRs, each change costs a switch of
+  /// register bank.
+  static constexpr int runs = slices * products >= 32 ? 2 : 1;
+
+  /// For each slice, the weights' fragments and then the activations'.
+  struct fragments {
+    arch::int8 at[slices * in_slice];
+  };
 
  public:
   static constexpr bool scaled = false;
 
   template <class A, class B>
   TDM_DEVICE void step(const A& a, const B& b) {
-    static_for<Tile::k / 32>([&](auto slice) TDM_INLINE {
-      arch::int8 weights[base::tiles_n];
-      static_for<base::tiles_n>([&](auto j) TDM_INLINE { weights[j] = fragment(b, this->row_b_ + 16 * j, slice); });
-      static_for<base::tiles_m>([&](auto i) TDM_INLINE {
-        const arch::int8 activations = fragment(a, this->row_a_ + 16 * i, slice);
-        static_for<base::tiles_n>([&](auto j) TDM_INLINE {
-          this->sums_[i][j] = arch::wmma<T>(weights[j], activations, this->sums_[i][j]);
-        });
-      });
-    });
+    fragments first;
+    overlap<0>(a, b, first, behind_);
+    arch::await(first.at[slices * in_slice - 1]);
+    overlap<1>(a, b, behind_, first);
+  }
+
+  TDM_DEVICE void flush() {
+    static_for<slices * products>([&](auto n) TDM_INLINE { multiply<n>(behind_); });
   }
 
  private:
+  template <int Half, class A, class B>
+  TDM_DEVICE void overlap(const A& a, const B& b, fragments& coming, const fragments& ready) {
+    constexpr int reads = slices * in_slice / runs;
+    constexpr int multiplies = slices * products / runs;
+    static_for<runs>([&](auto run) TDM_INLINE {
+      static_for<reads>([&](auto i) TDM_INLINE {
+        constexpr int n = run * reads + i;
+        constexpr int tile = n % in_slice;
+        constexpr int slice = Half * slices + n / in_slice;
+        coming.at[n] = tile < base::tiles_n ? read(b, this->row_b_ + 16 * tile, slice)
+                                            : read(a, this->row_a_ + 16 * (tile - base::tiles_n), slice);
+        if (n + 2 == slices * in_slice) arch::schedule_barrier();
+      });
+      arch::schedule_barrier();
+      static_for<multiplies>([&](auto i) TDM_INLINE { multiply<run * multiplies + i>(ready); });
+      arch::schedule_barrier();
+    });
+  }
+
+  template <int N>
+  TDM_DEVICE void multiply(const fragments& from) {
+    constexpr int first = N / products * in_slice;
+    constexpr int i = N % products / base::tiles_n;
+    constexpr int j = N % base::tiles_n;
+    this->sums_[i][j] = arch::wmma<T>(from.at[first + j], from.at[first + base::tiles_n + i], this->sums_[i][j]);
+  }
+
   template <class Buffer>
-  [[nodiscard]] TDM_DEVICE arch::int8 fragment(const Buffer& tile, int row, int slice) const {
+  [[nodiscard]] TDM_DEVICE arch::int8 read(const Buffer& tile, int row, int slice) const {
     const int column = 32 * slice + 8 * this->half_;
     return __builtin_shufflevector(tile.template read<arch::int4>(row, column),
                                    tile.template read<arch::int4>(row, column + 16), 0, 1, 2, 3, 4, 5, 6, 7);
   }
+
+  fragments behind_{};  ///< Zeros before the first step.
 };
 
 }  // namespace tdm::gemm::detail
