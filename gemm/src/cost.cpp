@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tdm/gemm/detail/catalogue.hpp"
+
 namespace tdm::gemm::detail {
 namespace {
 
@@ -49,19 +51,88 @@ cost_parts on_gfx1250(const plan& p) {
           memory > own ? "memory bandwidth" : matrix > loads ? "the matrix units" : "each compute unit's loads"};
 }
 
+/// Microseconds, fitted to the log of `tdm tune` on an H200. docs/benchmarks.md gives the method.
+namespace fitted {
+constexpr double launch = 1.9;
+constexpr double multicast_start = 0.7;
+constexpr double further_round = 1.0;
+constexpr double further_tile = 0.1;
+constexpr double first_megabyte = 5;  // Until the first step's tiles are in.
+constexpr double wgmma_least = 0.016;
+constexpr double wgmma_column = 0.0003;
+constexpr double wgmma_wide_column = 0.0003;
+constexpr double step = 0.02;
+constexpr double unit_megabyte = 7;  // Into one compute unit.
+constexpr double box = 0.01;
+constexpr double latency = 0.8;
+constexpr double l2_megabyte = 0.1;
+constexpr double crowded_l2_megabyte = 0.01;
+constexpr double memory_megabyte = 0.23;
+constexpr double overlap = 4;  // The power of the norm that joins the limits.
+constexpr double store_kilosum = 0.05;
+constexpr double turned_kilosum = 0.02;
+constexpr double output_megabyte = 0.1;
+constexpr double fused = 0.35;
+constexpr double fused_split = 0.02;
+constexpr double fused_kilosum = 0.1;
+constexpr double overlay = 0.2;
+constexpr double second_launch = 1.2;
+constexpr double workspace_split = 0.05;
+constexpr double workspace_megabyte = 0.5;
+}  // namespace fitted
+
+/// Clusters that fit with one workgroup to a compute unit. Those of more than two workgroups must
+/// lie within a group of 16 units, of which a chip of 132 can be relied on for seven and a half.
+double resident_clusters(int units, int size) {
+  if (size <= 2) return std::max(units / size, 1);
+  const int usable = units * 120 / 132;
+  return std::max(usable / 16 * (16 / size) + usable % 16 / size, 1);
+}
+
+/// The longest of several limits, and a part of the others.
+double joined(std::initializer_list<double> limits) {
+  double sum = 0;
+  for (const double each : limits) sum += std::pow(each, fitted::overlap);
+  return std::pow(sum, 1 / fitted::overlap);
+}
+
 cost_parts on_hopper(const plan& p) {
   const tiling& t = p.tile;
-  const double units = p.device.compute_units;
   const auto groups = static_cast<double>(p.workgroups());
-  const double rounds = std::ceil(groups / units);
+  const bool weights_first = t.waves_m == 1;
+  const bool overlays = t.m * t.n * 4 > max_separate_inbox_bytes;
+  const double lds = 2.0 * t.stages * t.k * (t.m + t.n) + (p.fused && !overlays ? 4.0 * t.m * t.n + 8192 : 0);
+  const double tiles_each = std::ceil(groups / p.cluster_size() / resident_clusters(p.device.compute_units, p.cluster_size()));
+  const double rounds = std::ceil(tiles_each / (lds < 113 * 1024 ? 2 : 1));
   const double k = longest_split(p);
-  const double rows = std::min<double>(t.m, p.problem.m);
-  const double matrix = rounds * k * t.m * t.n * 2 / 6.2e6;
-  const double loads = rounds * k * (rows + t.n) * 2 / 80e3;
-  const double shared = groups * k * (rows / p.peers_n + 1.0 * t.n / p.peers_m) * 2 / 7e6;
-  const double memory = input_bytes(p.problem) / 4.2e6;
-  const double finish = rounds * t.m * t.n * (p.splits > 1 ? 1.2e-4 : 0.5e-4) + (p.launches() == 2 ? 1.5 : p.fused ? 0.4 : 0);
-  return {2.4 + (p.peers_m * p.peers_n > 1 ? 0.3 : 0), std::max({matrix, loads, shared, memory}) + 0.1 * (matrix + loads + shared), finish, "memory bandwidth"};
+  const double steps = k / t.k;
+
+  const double width = weights_first ? t.m : t.n;
+  const double wgmma = std::max(fitted::wgmma_least, width * (width >= 128 ? fitted::wgmma_wide_column : fitted::wgmma_column));
+  const double matrix = tiles_each * (k / 16 * t.waves_m * t.waves_n / 4 * wgmma + steps * fitted::step);
+  const double step_megabytes = 2e-6 * t.k * (p.rows + p.columns);
+  const double loads = tiles_each * steps * (step_megabytes * fitted::unit_megabyte + t.k / 64.0 * fitted::box);
+  const double waits = rounds * steps / (t.stages - 1) * fitted::latency;
+  const double l2 = 2e-6 * groups * k * (1.0 * p.rows / p.peers_n + 1.0 * p.columns / p.peers_m) *
+                    (fitted::l2_megabyte + (p.cluster_size() > 2 ? fitted::crowded_l2_megabyte : 0));
+  const double memory = 2e-6 * static_cast<double>(p.problem.batch * p.problem.n * p.problem.k) * fitted::memory_megabyte;
+
+  const double start = fitted::launch + (p.peers_m * p.peers_n > 1 ? fitted::multicast_start : 0) + step_megabytes * fitted::first_megabyte +
+                       (rounds - 1) * (p.fused ? fitted::further_round : fitted::further_tile);
+  const double kilosums = 1e-3 * t.m * t.n;
+  const double outputs = 1e-6 * static_cast<double>(p.problem.batch * p.problem.m * p.problem.n);
+  double finish = rounds * kilosums * (fitted::store_kilosum + (weights_first ? fitted::turned_kilosum : 0)) / (p.fused ? p.splits : 1) +
+                  2 * outputs * fitted::output_megabyte;
+  if (p.fused) {
+    finish += fitted::fused + p.splits * fitted::fused_split + (overlays ? fitted::overlay : 0) +
+              tiles_each * kilosums * fitted::fused_kilosum * (p.splits - 1) / p.splits;
+  } else if (p.splits > 1) {
+    finish += fitted::second_launch + p.splits * (fitted::workspace_split + 4 * outputs * fitted::workspace_megabyte);
+  }
+  const double most = std::max({matrix, loads, waits, l2, memory});
+  const char* const limit = most == memory ? "memory bandwidth" : most == matrix ? "the matrix units" : most == l2 ? "L2 bandwidth"
+                            : most == loads ? "each compute unit's loads" : "memory latency";
+  return {start, joined({matrix, loads, waits, l2, memory}), finish, limit};
 }
 
 }  // namespace

@@ -9,7 +9,9 @@ namespace tdm::gemm {
 
 std::string plan::kernel_name() const {
   std::ostringstream name;
-  name << tile.m << 'x' << tile.n << 'x' << tile.k << (fused ? "_fused" : "");
+  name << tile.m << 'x' << tile.n << 'x' << tile.k;
+  if (columns != tile.n) name << "_n" << columns;
+  if (fused) name << "_fused";
   if (peers_m * peers_n > 1) name << "_multicast" << peers_m << 'x' << peers_n;
   return name.str();
 }

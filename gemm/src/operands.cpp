@@ -34,7 +34,7 @@ stored_matrix resolve(const std::string& name, const matrix<Void>& given, const 
   require_range(name + ".pitch", pitch, shape.columns, limits::max_stride / shape.rows);
   const std::int64_t batch_pitch = given.batch_pitch == dense || batch == 1 ? pitch * shape.rows : given.batch_pitch;
   require_range(name + ".batch_pitch", batch_pitch, 0, limits::max_stride / batch);
-  return {given.data, {batch_pitch == 0 ? 1 : batch, shape.rows, shape.columns}, {batch_pitch, pitch}};
+  return {given.data, {batch, shape.rows, shape.columns}, {batch_pitch, pitch}};
 }
 
 /// Batches of C may lie one after another, or side by side within the pitch of a row.

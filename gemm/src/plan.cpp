@@ -54,8 +54,8 @@ void check(const problem& p, const device_model& device, const options& how) {
     throw invalid_argument("the fused reduce keeps its partial sums in f32; use the workspace for bf16");
   }
   if (!how.clusters && how.multicast == true) throw invalid_argument("multicast needs clusters, which are switched off");
-  if (device.chip == target::gfx1250 && how.multicast == true && how.reduce == reduction::fused) {
-    throw invalid_argument("on gfx1250 a cluster either multicasts or holds the fused reduce; ask for one");
+  if (how.multicast == true && how.reduce == reduction::fused) {
+    throw invalid_argument("a cluster either multicasts or holds the fused reduce; ask for one");
   }
 }
 
@@ -74,8 +74,14 @@ class search {
     for (const tiling& tile : detail::tiles_for(base_.device.chip, base_.problem.inputs.scaled())) {
       base_.tile = tile;
       base_.k_unit = how_.batch_invariant ? invariant_k_unit : tile.k;
-      if (how_.reduce != reduction::fused || !how_.clusters) add_pipeline(false);
-      if (how_.reduce != reduction::workspace && how_.clusters && how_.partials == data_type::f32) add_pipeline(true);
+      const bool evened = base_.device.chip == target::hopper;
+      const std::int64_t m = base_.problem.m;
+      base_.rows = evened ? static_cast<int>(ceil_div(m, ceil_div(m, tile.m))) : tile.m;
+      for (const int columns : evened ? column_counts() : std::vector{tile.n}) {
+        base_.columns = columns;
+        if (how_.reduce != reduction::fused || !how_.clusters) add_pipeline(false);
+        if (how_.reduce != reduction::workspace && how_.clusters && how_.partials == data_type::f32) add_pipeline(true);
+      }
     }
     // A count that was asked for is met as nearly as any kernel can.
     const auto shortfall = [&](const plan& p) { return how_.split_k == 0 ? 0 : how_.split_k - p.splits; };
@@ -84,6 +90,19 @@ class search {
   }
 
  private:
+  /// How many of the tile's columns Hopper may use. Below these, a narrower tile does better.
+  [[nodiscard]] std::vector<int> column_counts() const {
+    const tiling& tile = base_.tile;
+    const std::int64_t n = base_.problem.n;
+    const int least = tile.waves_m > 1 ? tile.n - 8 : tile.n - 56;
+    std::vector<int> counts;
+    for (int columns = least; columns <= tile.n; columns += 8) {
+      const bool fewer_tiles = counts.empty() || ceil_div(n, columns) < ceil_div(n, counts.back());
+      if (fewer_tiles || !how_.kernel.empty()) counts.push_back(columns);
+    }
+    return counts;
+  }
+
   [[nodiscard]] std::vector<int> split_counts(bool fused) const {
     const auto units = static_cast<int>(ceil_div(base_.problem.k, base_.k_unit));
     const auto exists = [&](int splits) {
@@ -95,7 +114,7 @@ class search {
       if (exists(splits)) counts.push_back(splits);
     }
     if (how_.split_k != 0) return counts;
-    const std::int64_t tiles = base_.problem.batch * ceil_div(base_.problem.m, base_.tile.m) * ceil_div(base_.problem.n, base_.tile.n);
+    const std::int64_t tiles = base_.problem.batch * ceil_div(base_.problem.m, base_.rows) * ceil_div(base_.problem.n, base_.columns);
     for (int splits = 1; splits <= 64; splits += splits < 16 ? 1 : 4) {
       // Splitting further only queues work behind a chip that is already full.
       const bool useful = splits <= 2 || tiles * (splits - 1) < std::int64_t{3} * base_.device.compute_units;
@@ -112,14 +131,13 @@ class search {
       candidate.splits = splits;
       candidate.fused = fused && splits > 1;
       if (how_.multicast != true) add(candidate);
-      if (how_.multicast == false || !how_.clusters) continue;
+      if (how_.multicast == false || !how_.clusters || candidate.fused) continue;
       for (const auto& [m, n] : {std::pair{1, 2}, {2, 1}, {2, 2}, {1, 4}}) {
         candidate.peers_m = m;
         candidate.peers_n = n;
         const bool filled = (m == 1 || base_.problem.m > base_.tile.m) && (n == 1 || base_.problem.n > std::int64_t{n - 1} * base_.tile.n);
         const bool insisted = how_.multicast == true || !how_.kernel.empty();
-        if ((filled || insisted) && candidate.cluster_size() <= 8 &&
-            detail::has_multicast(base_.device.chip, base_.tile, m, n, candidate.fused)) {
+        if ((filled || insisted) && detail::has_multicast(base_.device.chip, base_.tile, m, n)) {
           add(candidate);
         }
       }
@@ -131,7 +149,12 @@ class search {
     const bool hopper = candidate.device.chip == target::hopper;
     if (!how_.kernel.empty() && candidate.kernel_name() != how_.kernel) return;
     if (candidate.workgroups() > max_workgroups) return;
-    if (hopper && candidate.fused && candidate.workgroups() / candidate.cluster_size() > 65535) return;
+    if (hopper && candidate.fused) {
+      // The clusters lie along the grid's y, in this tile and in the one that may stand in for it.
+      const tiling& other = detail::hopper_unaligned_tile;
+      const std::int64_t clusters = p.batch * ceil_div(p.m, other.m) * ceil_div(p.n, other.n);
+      if (std::max(clusters, candidate.workgroups() / candidate.splits) > 65535) return;
+    }
     if (candidate.launches() == 2) {
       if (p.batch * p.m * ceil_div(p.n, 128) > 4 * max_workgroups) return;
       candidate.workspace_bytes = p.batch * candidate.splits * p.m * detail::partial_pitch(p.n) * size_of(candidate.partials);
@@ -161,8 +184,8 @@ int invariant_splits(problem what, const device_model& device, const options& ho
 }  // namespace
 
 std::int64_t plan::workgroups() const {
-  return problem.batch * splits * peers_m * ceil_div(problem.m, std::int64_t{tile.m} * peers_m) * peers_n *
-         ceil_div(problem.n, std::int64_t{tile.n} * peers_n);
+  return problem.batch * splits * peers_m * ceil_div(problem.m, std::int64_t{rows} * peers_m) * peers_n *
+         ceil_div(problem.n, std::int64_t{columns} * peers_n);
 }
 
 std::vector<plan> candidate_plans(const problem& what, const device_model& device, const options& how) {

@@ -6,6 +6,10 @@
 #include "pipeline/tags.hpp"
 
 #if TDM_HIP || TDM_CUDA
+namespace tdm::detail {
+struct ring_access;
+}
+
 namespace tdm::pipeline {
 
 template <class Operands, class... Tags>
@@ -23,6 +27,7 @@ template <class... Windows, class... Tags>
 class ring<operands<Windows...>, Tags...> {
   static_assert(sizeof...(Windows) > 0,
                 "tdm::pipeline::operands: a ring needs at least one window; list them");
+  friend struct detail::ring_access;
   using schedule = detail::schedule<Tags...>;
   using loader = detail::loader<schedule, Windows...>;
 #if TDM_HIP
@@ -87,9 +92,7 @@ class ring<operands<Windows...>, Tags...> {
   /// steps. The tiles are valid only during the call. A later `run` goes on from where this ended.
   template <class Body>
   TDM_DEVICE void run(int steps, Body&& body) {
-    protocol_.run(steps, [&](int slot, int step) TDM_INLINE {
-      call(body, lds_.tiles[slot], step, std::make_integer_sequence<int, sizeof...(Windows)>{});
-    });
+    protocol_.run(steps, on_slot(body));
   }
 
   /// Points the ring at other tiles, between runs. The peers must stay the same.
@@ -121,6 +124,13 @@ class ring<operands<Windows...>, Tags...> {
     return lds;
   }
 
+  template <class Body>
+  TDM_DEVICE auto on_slot(Body& body) {
+    return [&body, this](int slot, int step) TDM_INLINE {
+      call(body, lds_.tiles[slot], step, std::make_integer_sequence<int, sizeof...(Windows)>{});
+    };
+  }
+
   template <class Body, int... I>
   TDM_DEVICE static void call(Body& body, typename loader::tiles& tiles, int step,
                               std::integer_sequence<int, I...> /*all*/) {
@@ -136,4 +146,18 @@ class ring<operands<Windows...>, Tags...> {
 };
 
 }  // namespace tdm::pipeline
+
+struct tdm::detail::ring_access {
+  /// `run`, and then `finish` on the consumer waves. On Hopper a slot is released a step late, so
+  /// the body may leave one step's wgmma in flight.
+  template <class Ring, class Body, class Finish>
+  TDM_DEVICE static void run_lagging(Ring& pipe, int steps, Body body, Finish finish) {
+#if TDM_CUDA
+    pipe.protocol_.run_lagging(steps, pipe.on_slot(body), finish);
+#else
+    pipe.run(steps, body);
+    if (pipe.is_consumer()) finish();
+#endif
+  }
+};
 #endif

@@ -74,7 +74,17 @@ class window {
   /// Checks a tensor on the host, and makes the kernel argument. Throws `invalid_argument`.
   static argument bind(const tensor<const T, rank>& source) {
     detail::check_tensor(source);
-    return engine::bind(source);
+    return engine::bind(source, Tile::extent(0));
+  }
+
+  /// With `dynamic_rows`. Hopper's TMA moves one row count, and others take a much slower path:
+  /// this makes that count `usual_rows` instead of the whole tile.
+  static argument bind(const tensor<const T, rank>& source, int usual_rows)
+    requires(spec::has_row_limit)
+  {
+    detail::check_tensor(source);
+    detail::require_range("usual_rows", usual_rows, 1, Tile::extent(0));
+    return engine::bind(source, usual_rows);
   }
 
   TDM_DETAIL_WINDOW_CALL explicit window(const argument& source, const position& origin = {})
@@ -273,8 +283,8 @@ struct window_access {
 
 #if TDM_CUDA
   template <class Window>
-  TDM_DEVICE static void warm_up(const Window& from) {
-    from.engine_.warm_up();
+  TDM_DEVICE static void warm_up(const typename Window::argument& bound) {
+    Window::engine::warm_up(bound);
   }
 
   template <class Window>

@@ -69,7 +69,7 @@ TEST(Gemm, MoreThan65535Rows) {
 
 TEST(Gemm, MoreTilesThanTheChipHolds) {
   if (TDM_HIP) EXPECT_EQ(check_gemm({{40, 3000, 40, 3}, {.kernel = "16x32x256"}}), "");
-  if (TDM_CUDA) expect_every_kernel_exact(formats::bf16, input_layout::row_major, {1100, 4200, 136});
+  if (TDM_CUDA) expect_every_kernel_exact(formats::bf16, input_layout::row_major, {600, 8000, 72});
 }
 
 std::vector<bf16> random_bf16(std::size_t count, std::uint32_t seed) {

@@ -132,6 +132,38 @@ TEST(Windows, OffsetsPast4Gib) {
   EXPECT_EQ(out.to_host()[64], 0);
 }
 
+using limited = window<float, tile<8, 32>, dynamic_rows>;
+
+TDM_KERNEL void copy_rows(TDM_ARGUMENT limited::argument in, TDM_ARGUMENT limited::argument out, int rows) {
+  struct storage {
+    limited::buffer tile;
+    barrier done;
+  };
+  auto& lds = shared<storage>();
+  if (thread_id() == 0) lds.done.init(1);
+  sync_workgroup();
+  limited from(in);
+  limited to(out);
+  from.set_rows(rows);
+  to.set_rows(rows);
+  from.async_load(lds.tile, lds.done);
+  lds.done.wait(0);
+  to.async_store(lds.tile);
+  finish_stores();
+}
+
+TEST(Windows, AUsualRowCountChangesNoByte) {
+  const device_array in(std::vector<float>(256, 1));
+  for (const int rows : {2, 5, 8}) {
+    const device_array out(std::vector<float>(256, 0));
+    launch(copy_rows, {.lds_bytes = 2048}, limited::bind({in.data(), {8, 32}}, 5), limited::bind({out.data(), {8, 32}}, 5), rows);
+    std::vector<float> expected(std::size_t{32} * rows, 1);
+    expected.resize(256);
+    EXPECT_EQ(out.to_host(), expected) << rows;
+  }
+  EXPECT_THROW(limited::bind({in.data(), {8, 32}}, 9), invalid_argument);
+}
+
 TEST(Windows, ABadLaunchIsRefused) {
   const far_rows::argument none = far_rows::bind({nullptr, {0, 0}});
   EXPECT_THROW(launch(copy_far_rows, {.grid = {1, 65536}}, none, none, 0), invalid_argument);

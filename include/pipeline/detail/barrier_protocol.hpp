@@ -21,15 +21,14 @@ class barrier_protocol {
   };
 
   TDM_DEVICE barrier_protocol(storage& lds, const Loader& loader) : lds_(lds), loader_(loader) {
-#if TDM_CUDA
-    if (thread_id() == Schedule::first_loader * wave_size) loader_.warm_up();
-#endif
-    if constexpr (pushes) peers_ = loader_.peers() | 1U << cluster_rank();
-    if (thread_id() < slots) {
-      lds.full[thread_id()].init(Loader::jobs);
-      lds.free[thread_id()].init(Schedule::consumers * count_bits(peers_));
+    if constexpr (pushes) peers_ = loader_.peers() | 1U << rank_;
+    if (thread_id() == 0) {
+      static_for<slots>([&](int slot) TDM_INLINE {
+        lds.full[slot].init(Loader::jobs);
+        lds.free[slot].init(Schedule::consumers * count_bits(peers_));
+      });
     }
-    arch::fence_lds_for_transfers();
+    if constexpr (TDM_HIP) arch::fence_lds_for_transfers();
 #if TDM_CUDA
     if constexpr (pushes) {
       arch::cluster_announce();
@@ -45,6 +44,7 @@ class barrier_protocol {
   /// Keeps the workgroup alive until its peers have stopped arriving on its barriers.
   TDM_DETAIL_DESTRUCTOR ~barrier_protocol() {
     if (pushes && wave_ == Schedule::first_loader) {
+      // On the first lap this asks for the phase before the first, which counts as over.
       for (int i = 0; i < slots; ++i, head_.advance()) lds_.free[head_.slot].wait(head_.lap ^ 1);
     }
   }
@@ -61,7 +61,11 @@ class barrier_protocol {
     Loader::on_own_wave(wave_, [&](auto wave) TDM_INLINE { start<decltype(wave)::value>(slot); });
   }
 
-  TDM_DEVICE void commit() { head_.advance(); }
+  TDM_DEVICE void commit() {
+    head_.advance();
+    lapped_ |= head_.lap;
+  }
+
   TDM_DEVICE void drain() {}
 
   TDM_DEVICE int wait() {
@@ -97,18 +101,40 @@ class barrier_protocol {
     }
   }
 
- private:
-  TDM_DEVICE void wait_until_free() {
-    // On the first lap this asks for the phase before the first, which counts as over.
-    lds_.free[head_.slot].wait(head_.lap ^ 1);
-    if constexpr (TDM_CUDA) arch::fence_lds_for_transfers();
+  /// For a body that reads only by wgmma, which needs no fence before a refill, and leaves its
+  /// reads in flight until the end of its next call or of `finish`.
+  template <class Body, class Finish>
+  TDM_DEVICE void run_lagging(int steps, Body body, Finish finish) {
+    static_assert(Schedule::specialised);
+    if (wave_ >= Schedule::consumers) {
+      produce<false>(steps);
+      return;
+    }
+    ring_index<slots> next = tail_;
+    TDM_NO_UNROLL
+    for (int step = 0; step < steps; ++step, next.advance()) {
+      lds_.full[next.slot].wait(next.lap);
+      body(next.slot, step);
+      if (step > 0) release();
+    }
+    finish();
+    if (steps > 0) release();
   }
 
+ private:
+  template <bool Fenced = TDM_CUDA>
+  TDM_DEVICE void wait_until_free() {
+    if (lapped_ == 0) return;
+    lds_.free[head_.slot].wait(head_.lap ^ 1);
+    if constexpr (Fenced) arch::fence_lds_for_transfers();
+  }
+
+  template <bool Fenced = TDM_CUDA>
   TDM_DEVICE void produce(int steps) {
     Loader::on_own_wave(wave_, [&](auto wave) TDM_INLINE {
       TDM_NO_UNROLL
       for (int step = 0; step < steps; ++step) {
-        wait_until_free();
+        wait_until_free<Fenced>();
         start<decltype(wave)::value>(head_.slot);
         commit();
       }
@@ -120,25 +146,25 @@ class barrier_protocol {
     loader_.template load<Wave>(lds_.tiles[slot], [&](const auto& from, auto& tile,
                                                       [[maybe_unused]] int operand) TDM_INLINE {
 #if TDM_CUDA
-      // The peers take turns to send.
-      bool sends = true;
-      if (pushes && from.peers() != 0) {
-        const unsigned earlier = from.peers() & ((1U << cluster_rank()) - 1);
-        sends = (turn_ + operand) % __popc(from.peers()) == __popc(earlier);
-      }
+      // The peers take turns to send, in the order of their ranks.
+      unsigned& waiting = senders_[operand];
+      if (waiting == 0) waiting = from.peers();
+      const bool sends = (waiting & -waiting) == 1U << rank_;
+      waiting &= waiting - 1;
       window_access::load_together(from, tile, lds_.full[slot], sends);
 #else
           from.async_load(tile, lds_.full[slot]);
 #endif
     });
-    ++turn_;
   }
 
   storage& lds_;
   Loader loader_;
   int wave_ = wave_id();
   unsigned peers_ = 1;
-  unsigned turn_ = 0;
+  int rank_ = pushes ? cluster_rank() : 0;
+  unsigned senders_[Loader::operands] = {};  ///< The peers that have not yet had their turn.
+  int lapped_ = 0;
   ring_index<slots> head_;  ///< The next slot to fill.
   ring_index<slots> tail_;  ///< The next to read.
 };

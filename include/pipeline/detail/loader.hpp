@@ -6,23 +6,26 @@
 #if TDM_HIP || TDM_CUDA
 namespace tdm::detail {
 
-// std::tuple is not trivial, and its members are not device functions.
-template <int I, class T>
-struct leaf {
-  T value;
+// std::tuple is not trivial, and its members are not device functions. Base classes would cost a
+// test for null at each access under nvcc.
+template <class First, class... Rest>
+struct plain_tuple {
+  First first;
+  plain_tuple<Rest...> rest;
 };
 
-template <class Indices, class... Ts>
-struct leaves;
-template <int... I, class... Ts>
-struct leaves<std::integer_sequence<int, I...>, Ts...> : leaf<I, Ts>... {};
+template <class Last>
+struct plain_tuple<Last> {
+  Last first;
+};
 
-template <class... Ts>
-using plain_tuple = leaves<std::make_integer_sequence<int, sizeof...(Ts)>, Ts...>;
-
-template <int I, class T>
-TDM_DEVICE T& pick(leaf<I, T>& from) {
-  return from.value;
+template <int I, class Tuple>
+TDM_DEVICE auto& pick(Tuple& from) {
+  if constexpr (I == 0) {
+    return from.first;
+  } else {
+    return pick<I - 1>(from.rest);
+  }
 }
 
 /// A job is one issuer's part of one operand. Job j belongs to loading wave `j % loaders`, so that
@@ -60,7 +63,7 @@ class loader {
     return sum;
   }
 
-  TDM_DEVICE explicit loader(const cursor<Windows>&... cursors) : cursors_{{cursors}...} {
+  TDM_DEVICE explicit loader(const cursor<Windows>&... cursors) : cursors_{cursors...} {
     if constexpr (uniform && Schedule::loaders > 1) {
       static_for<operands>([&](auto operand) TDM_INLINE {
         pick<decltype(operand)::value>(cursors_).window.set_issuer(wave_id() - Schedule::first_loader);
@@ -114,14 +117,6 @@ class loader {
     });
     return all;
   }
-
-#if TDM_CUDA
-  TDM_DEVICE void warm_up() {
-    static_for<operands>([&](auto operand) TDM_INLINE {
-      window_access::warm_up(pick<decltype(operand)::value>(cursors_).window);
-    });
-  }
-#endif
 
  private:
   template <int Wave, class Body>

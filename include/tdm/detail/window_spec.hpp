@@ -82,7 +82,8 @@ struct window_spec {
       kind_of<typename tags::template find<issuers_kind, issuers<1>>>::waves;
   static constexpr bool has_row_limit = tags::template count<rows_kind> > 0;
   static constexpr bool rows_vary = has_row_limit || gathers;
-  static constexpr bool takes_any_alignment = tags::template count<alignment_kind> > 0;
+  static constexpr bool takes_any_alignment = (std::is_same_v<Tags, any_alignment> || ...);
+  static constexpr bool is_always_mapped = (std::is_same_v<Tags, always_mapped> || ...);
   static constexpr bool multicasts = peers::source != peer_source::none;
   static constexpr bool padded = !std::is_same_v<padding_tag, no_padding>;
 

@@ -18,6 +18,8 @@ struct alignment_kind;
 
 struct no_padding {};
 struct no_peers {};
+/// A promise that Hopper's TMA can make every transfer of a window, which then has no other path.
+struct always_mapped {};
 
 enum class peer_source : std::uint8_t { none, listed, run_time, along_x, along_y };
 
@@ -78,5 +80,7 @@ template <>
 struct kind_of<dynamic_rows> : std::type_identity<rows_kind> {};
 template <>
 struct kind_of<any_alignment> : std::type_identity<alignment_kind> {};
+template <>
+struct kind_of<always_mapped> : std::type_identity<alignment_kind> {};
 
 }  // namespace tdm::detail

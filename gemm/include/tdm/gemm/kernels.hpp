@@ -13,6 +13,9 @@
 namespace tdm::gemm {
 namespace detail {
 
+template <input_format F>
+using plain_element = std::conditional_t<F.a == element_format::f16, f16, bf16>;
+
 template <input_format F, input_layout Layout>
 auto policy_for() {
   constexpr format_rule broken = broken_rule(F);
@@ -24,7 +27,7 @@ auto policy_for() {
   static_assert(TDM_HIP || !F.scaled(),
                 "tdm::gemm: Hopper has no block-scaled matrix instruction; use bf16 or f16 there");
   if constexpr (broken != format_rule::none || !F.scaled()) {
-    return plain<std::conditional_t<F.a == element_format::f16, f16, bf16>>{};
+    return plain<plain_element<F>, tdm::detail::always_mapped>{};
 #if TDM_HIP
   } else if constexpr (F.quantise_a) {
     return quantising<F.b, F.b_scale, Layout>{};
@@ -46,8 +49,12 @@ void run_as(const plan& chosen, const arguments& data, workspace scratch = {}, v
   }
   if constexpr (broken_rule(Format) == format_rule::none) {
     constexpr int tiles = static_cast<int>(detail::tiles_for(current_target, Format.scaled()).size());
-    detail::launch_from_catalogue<inputs, Format.scaled()>(detail::prepare(chosen, data, scratch, stream),
-                                                           std::make_integer_sequence<int, tiles>{});
+    const detail::call what = detail::prepare(chosen, data, scratch, stream);
+#if TDM_CUDA
+    using element = detail::plain_element<Format>;
+    if (!detail::tma_can_address<element>(what.stored)) return detail::launch_unaligned<detail::plain<element, any_alignment>>(what);
+#endif
+    detail::launch_from_catalogue<inputs, Format.scaled()>(what, std::make_integer_sequence<int, tiles>{});
   }
 }
 

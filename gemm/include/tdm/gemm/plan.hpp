@@ -71,6 +71,9 @@ struct plan {
   gemm::problem problem;
   device_model device;
   tiling tile{};
+  /// How much of the tile a workgroup uses. On Hopper it may be less than all, to even out the work.
+  int rows = 0;
+  int columns = 0;
   int splits = 1;
   bool fused = false;
   /// Tiles along M and N that one cluster computes, sharing their loads by multicast.

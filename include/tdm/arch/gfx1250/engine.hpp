@@ -29,7 +29,7 @@ class engine {
   static constexpr int max_transfers = Spec::passes * cut::count;
   static constexpr int transfers = can_iterate ? 1 : max_transfers;
 
-  static argument bind(const argument& source) { return source; }
+  static argument bind(const argument& source, int /*usual_rows*/) { return source; }
 
   TDM_HOST_DEVICE engine(const argument& source, const coordinates<rank>& origin)
       : address_((reinterpret_cast<std::uintptr_t>(source.data) & address_mask) | type_bits) {

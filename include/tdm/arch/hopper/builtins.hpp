@@ -18,6 +18,14 @@ TDM_DEVICE void keep_branch() {
   __builtin_unreachable();
 }
 
+/// The value is computed here, and not again wherever it is used.
+TDM_DEVICE void keep(int& value) { asm volatile("" : "+r"(value)); }
+
+template <class T>
+TDM_DEVICE void keep(T*& pointer) {
+  asm volatile("" : "+l"(pointer));
+}
+
 TDM_DEVICE int read_lane(int value, int lane) { return __shfl_sync(all_lanes, value, lane); }
 TDM_DEVICE int uniform(int value) { return read_lane(value, 0); }
 TDM_DEVICE int shuffle_xor(int value, int mask) { return __shfl_xor_sync(all_lanes, value, mask); }
@@ -49,6 +57,13 @@ TDM_DEVICE void* dynamic_lds() {
 
 TDM_DEVICE std::uint32_t lds_offset(const void* pointer) {
   return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+/// The same object. Its address stays in a register, instead of being read from a slow special
+/// register at every use.
+template <class T>
+TDM_DEVICE T& kept(T& in_lds) {
+  return *static_cast<T*>(__cvta_shared_to_generic(static_cast<std::uint32_t>(uniform(static_cast<int>(lds_offset(&in_lds))))));
 }
 
 /// The same place in the shared memory of another block of the cluster.
@@ -131,12 +146,16 @@ TDM_DEVICE void barrier_wait(std::uint64_t& cell, int parity) {
       : "memory");
 }
 
-/// Writes 16 bytes into block `rank` of the cluster, and counts them on its barrier.
-TDM_DEVICE void send_to_peer(void* place, const float (&values)[4], std::uint64_t& cell, int rank) {
+/// Writes 16 bytes into block `rank` of the cluster, and counts them on its barrier. If that is the
+/// caller's `own` block, it is an ordinary store, which is faster and is not counted.
+TDM_DEVICE void send_to_peer(void* place, const float (&values)[4], std::uint64_t& cell, int rank, bool own) {
   asm volatile(
-      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, "
-      "[%5];" ::"r"(peer_offset(place, rank)),
-      "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3]), "r"(peer_offset(&cell, rank))
+      "{ .reg .pred own; setp.ne.b32 own, %7, 0;"
+      "@own st.shared.v4.f32 [%6], {%1, %2, %3, %4};"
+      "@!own st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], "
+      "{%1, %2, %3, %4}, [%5]; }" ::"r"(peer_offset(place, rank)),
+      "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3]), "r"(peer_offset(&cell, rank)),
+      "r"(lds_offset(place)), "r"(int{own})
       : "memory");
 }
 

@@ -17,32 +17,37 @@ class engine {
   using place = placement<Spec>;
   static constexpr int rank = Spec::rank;
   static constexpr int size = Spec::element_bytes;
+  /// A box spans all rows of the tile, so the host can give it fewer.
+  static constexpr bool short_boxes =
+      Spec::has_row_limit && Spec::issuer_count == 1 && cut::template extent<0> == Spec::share;
 
  public:
   struct argument {
     CUtensorMap map;
+    int mapped_rows;  ///< Of each issuer, in a transfer that TMA can make; 0 if it can make none.
     tensor<const T, rank> source;
-    bool mapped;
   };
 
   /// A store is one bulk group, however many boxes it has.
   static constexpr int transfers = 1;
 
-  static argument bind(const tensor<const T, rank>& source) {
-    argument bound{{}, source, cut::possible};
-    for (const std::int64_t extent : source.shape) bound.mapped = bound.mapped && extent > 0;
+  static argument bind(const tensor<const T, rank>& source, int usual_rows) {
+    bool mapped = cut::possible;
+    for (const std::int64_t extent : source.shape) mapped = mapped && extent > 0;
     if (const std::string obstacle = tma_obstacle(source); !obstacle.empty()) {
       if (!Spec::takes_any_alignment) {
         throw invalid_argument(obstacle + ". Pad the tensor, or add tdm::any_alignment");
       }
-      bound.mapped = false;
+      mapped = false;
     }
-    if (bound.mapped) bound.map = make_tensor_map(source, cut::find_box(), layout::swizzle_bytes);
-    return bound;
+    if (!mapped) return {{}, 0, source};
+    coordinates<rank> box = cut::find_box();
+    if (short_boxes) box[0] = usual_rows;
+    return {make_tensor_map(source, box, layout::swizzle_bytes), short_boxes ? usual_rows : Spec::share, source};
   }
 
   TDM_DEVICE engine(const argument& bound, const coordinates<rank>& /*origin*/)
-      : bound_(&bound), mapped_(bound.mapped) {}
+      : bound_(&bound), mapped_rows_(bound.mapped_rows) {}
 
   TDM_DEVICE void move(int /*k*/, int /*steps*/) {}
   TDM_DEVICE void change_issuer(int /*by*/) {}
@@ -77,7 +82,7 @@ class engine {
       return;
     }
     const int bytes =
-        Spec::gathers ? at.own_rows() * (cut::pass_bytes / Spec::share) : cut::count * cut::bytes;
+        Spec::rows_vary ? at.own_rows() * (cut::pass_bytes / Spec::share) : cut::count * cut::bytes;
     if (elected()) barrier_arrive_expecting(done.cell(), bytes);
     if (!Spec::multicasts || mask == 0) {
       issue<tma_op::load>(at, buffer, lds_offset(&done), 0);
@@ -91,22 +96,22 @@ class engine {
   }
 
   /// Starts fetching the tensor map, which the first transfer would otherwise wait for.
-  TDM_DEVICE void warm_up() const {
-    if (mapped_) asm volatile("prefetch.tensormap [%0];" ::"l"(&bound_->map));
+  TDM_DEVICE static void warm_up(const argument& bound) {
+    asm volatile("prefetch.tensormap [%0];" ::"l"(&bound.map));
   }
 
  private:
   template <direction Way>
   [[nodiscard]] TDM_DEVICE bool by_tma(const place& at) const {
-    if constexpr (!cut::possible) return false;
+    if constexpr (!cut::possible || Spec::is_always_mapped) return cut::possible;
     // TMA would clip at a negative origin, where gfx1250 moves nothing. It also needs a box to
     // start, and a stored row to end, on a multiple of 16 bytes.
     constexpr int unit = 16 / size;
     int signs = 0;
     TDM_UNROLL
     for (int k = 0; k < rank; ++k) signs |= at.origin[k];
-    bool exact = mapped_ && signs >= 0 && at.origin[rank - 1] % unit == 0;
-    if constexpr (Spec::has_row_limit) exact = exact && at.own_rows() == Spec::share;
+    bool exact = mapped_rows_ != 0 && signs >= 0 && at.origin[rank - 1] % unit == 0;
+    if constexpr (Spec::has_row_limit) exact = exact && at.own_rows() == mapped_rows_;
     if constexpr (Way == direction::store) {
       const std::int64_t width = bound_->source.shape[rank - 1];
       exact = exact && (width % unit == 0 ||
@@ -164,7 +169,7 @@ class engine {
       } else {
         lds += layout::offset(box.row, box.column * size);
       }
-      if (box.moved) {
+      if (!Spec::gathers || box.moved) {
         tma<Op>(&bound_->map, box.global, lds, done, l2_policy(Spec::caching::hint),
                 static_cast<std::uint16_t>(mask));
       }
@@ -180,33 +185,51 @@ class engine {
     }
   }
 
+  /// Element number `n` of this issuer's share: in LDS, or null if it is not moved, and in global
+  /// memory, or null if it is out of bounds.
+  struct element_pair {
+    T* local = nullptr;
+    T* global = nullptr;
+  };
+
+  [[nodiscard]] TDM_DEVICE element_pair find(const place& at, const void* buffer, int n) const {
+    if (n >= Spec::passes * cut::pass_bytes / size) return {};
+    const spot element = locate<false>(at, n);
+    if (!element.moved) return {};
+    const auto& source = bound_->source;
+    bool inside = true;
+    std::int64_t offset = 0;
+    TDM_UNROLL
+    for (int k = 0; k < rank; ++k) {
+      inside = inside && at.origin[k] >= 0 && static_cast<unsigned>(element.global[k]) < source.shape[k];
+      offset += element.global[k] * source.pitch[k];
+    }
+    auto* const tile = static_cast<unsigned char*>(const_cast<void*>(buffer));
+    return {reinterpret_cast<T*>(tile + Spec::buffer::offset(element.row, element.column)),
+            inside ? const_cast<T*>(source.data) + offset : nullptr};
+  }
+
   template <direction Way>
   TDM_DEVICE void copy(const place& at, const void* buffer) const {
-    const auto& source = bound_->source;
-    auto* const tile = static_cast<unsigned char*>(const_cast<void*>(buffer));
+    constexpr int together = Way == direction::load ? 4 : 1;  // Loads whose latencies overlap.
     TDM_NO_UNROLL
-    for (int n = lane_id(); n < Spec::passes * cut::pass_bytes / size; n += wave_size) {
-      const spot element = locate<false>(at, n);
-      if (!element.moved) continue;
-      bool inside = true;
-      std::int64_t offset = 0;
-      TDM_UNROLL
-      for (int k = 0; k < rank; ++k) {
-        inside = inside && at.origin[k] >= 0 &&
-                 static_cast<unsigned>(element.global[k]) < source.shape[k];
-        offset += element.global[k] * source.pitch[k];
-      }
-      T& local = *reinterpret_cast<T*>(tile + Spec::buffer::offset(element.row, element.column));
-      if constexpr (Way == direction::load) {
-        local = inside ? source.data[offset] : T{};
-      } else if (inside) {
-        const_cast<T*>(source.data)[offset] = local;
-      }
+    for (int n = lane_id(); n < Spec::passes * cut::pass_bytes / size; n += together * wave_size) {
+      element_pair pairs[together];
+      T values[together];
+      static_for<together>([&](int i) TDM_INLINE {
+        pairs[i] = find(at, buffer, n + i * wave_size);
+        const T* const from = Way == direction::load ? pairs[i].global : pairs[i].local;
+        values[i] = from != nullptr ? *from : T{};
+      });
+      static_for<together>([&](int i) TDM_INLINE {
+        T* const to = Way == direction::load ? pairs[i].local : pairs[i].global;
+        if (to != nullptr) *to = values[i];
+      });
     }
   }
 
   const argument* bound_;
-  bool mapped_;
+  int mapped_rows_;
 };
 
 }  // namespace tdm::detail::arch

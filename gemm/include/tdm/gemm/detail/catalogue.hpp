@@ -26,26 +26,41 @@ inline constexpr tiling gfx1250_scaled_tiles[] = {
 // wgmma takes 64 rows from one operand, over four waves. Where the waves lie along n, that operand
 // is the weights.
 inline constexpr tiling hopper_tiles[] = {
-    {  8,  64, 128, 1, 4, 1, 5},
-    {  8,  64, 256, 1, 4, 1, 6},
     { 16,  64, 128, 1, 4, 1, 5},
     { 16,  64, 256, 1, 4, 1, 5},
     { 32,  64, 128, 1, 4, 1, 4},
     { 32,  64, 256, 1, 4, 1, 4},
     { 32, 128, 128, 1, 8, 1, 5},
+    { 48,  64, 128, 1, 4, 1, 7},
+    { 96,  64, 128, 1, 4, 1, 5},
+    { 96, 128,  64, 1, 8, 1, 7},
+    {160,  64,  64, 1, 4, 1, 7},
+    {192,  64,  64, 1, 4, 1, 7},
+    {192, 128,  64, 1, 8, 1, 5},
+    {256,  64,  64, 1, 4, 1, 5},
     { 64,  16, 256, 4, 1, 1, 5},
-    { 64,  32, 256, 4, 1, 1, 4},
     { 64,  32, 128, 4, 1, 1, 4},
+    { 64,  32, 256, 4, 1, 1, 4},
+    { 64,  48, 128, 4, 1, 1, 7},
     { 64,  64,  64, 4, 1, 1, 5},
     { 64,  64, 128, 4, 1, 1, 6},
     { 64,  96, 128, 4, 1, 1, 5},
     { 64, 128, 128, 4, 1, 1, 4},
+    {128,  32, 128, 8, 1, 1, 5},
+    {128,  48, 128, 8, 1, 1, 5},
     {128,  64, 128, 8, 1, 1, 4},
+    {128,  80,  64, 8, 1, 1, 8},
     {128,  96,  64, 8, 1, 1, 8},
+    {128, 112,  64, 8, 1, 1, 7},
     {128, 128,  64, 8, 1, 1, 7},
+    {128, 160,  64, 8, 1, 1, 6},
     {128, 192,  64, 8, 1, 1, 5},
+    {128, 224,  64, 8, 1, 1, 5},
     {128, 256,  64, 8, 1, 1, 4},
 };
+
+/// Stands in for any of them when TMA cannot address an operand.
+inline constexpr tiling hopper_unaligned_tile{64, 64, 64, 4, 1, 4, 4};
 // clang-format on
 
 constexpr std::span<const tiling> tiles_for(target chip, bool scaled) {
@@ -55,14 +70,14 @@ constexpr std::span<const tiling> tiles_for(target chip, bool scaled) {
 
 /// Split counts of the fused reduce. gfx1250 fixes a cluster's shape at compile time.
 constexpr bool has_fused(target chip, const tiling& tile, int splits) {
-  if (chip == target::hopper) return splits >= 2 && splits <= 16;
+  if (chip == target::hopper) return tile.m * tile.n <= 128 * 128 && splits >= 2 && splits <= 16;
   return tile.m <= 128 && (splits == 2 || splits == 4 || splits == 8);
 }
 
 /// On gfx1250 every cluster is two wide, and the grid's z is 1: 4x1 and 1x4 are reported to hang.
-constexpr bool has_multicast(target chip, const tiling& tile, int peers_m, int peers_n, bool fused) {
-  if (chip == target::hopper) return tile.m >= 64 || !fused;
-  return !fused && peers_n == 2 && peers_m == (tile.m >= 64 ? 2 : 1);
+constexpr bool has_multicast(target chip, const tiling& tile, int peers_m, int peers_n) {
+  if (chip == target::hopper) return tile.m * tile.n >= 128 * 128 || tile == hopper_tiles[0];
+  return peers_n == 2 && peers_m == (tile.m >= 64 ? 2 : 1);
 }
 
 /// Above this, Hopper's partial sums land on top of the ring instead of beside it.

@@ -4,6 +4,10 @@
 #include "tdm/gemm/detail/work.hpp"
 #include "tdm/gemm/quantise.hpp"
 
+#if TDM_CUDA
+#include "tdm/arch/hopper/matrix.hpp"
+#endif
+
 namespace tdm::gemm::detail {
 
 /// Four neighbouring columns of one row. Every matrix atom hands its sums over in these.
@@ -35,6 +39,14 @@ struct destination {
   std::int64_t bias_batch_pitch;
   const float* a_factor;
   const float* b_factor;
+
+  /// The same, cut off where a workgroup's tile ends.
+  [[nodiscard]] TDM_DEVICE destination within(const work_item& item) const {
+    destination part = *this;
+    part.m = min(m, item.rows.first + item.rows.count);
+    part.n = min(n, item.columns.first + item.columns.count);
+    return part;
+  }
 
   /// Finishes and stores some quads. `place(i)` is where number i lies in the matrix.
   template <bool Scaled, int Count, class Place>
@@ -103,6 +115,50 @@ struct destination {
   }
 };
 
+#if TDM_CUDA
+/// The common case, in few instructions: whole quads of T or f32, and no bias. A short kernel spends
+/// a tenth of its time in the general one. It is set up while the first tiles are on their way.
+template <class T>
+class plain_target {
+ public:
+  plain_target() = default;
+  TDM_DEVICE plain_target(const destination& to, int batch, const work_item& item)
+      : pitch_(static_cast<int>(to.pitch)), rows_(to.m - item.rows.first), columns_(to.n - item.columns.first) {
+    constexpr data_type own = std::is_same_v<T, bf16> ? data_type::bf16 : data_type::f16;
+    const bool plain = to.whole_quads && to.bias == nullptr && to.pitch < INT32_MAX / 256;
+    size_ = plain && (to.type == own || to.type == data_type::f32) ? size_of(to.type) : 0;
+    corner_ = static_cast<char*>(to.data) + (batch * to.batch_pitch + item.rows.first * to.pitch + item.columns.first) * size_;
+    tdm::detail::arch::keep(corner_);
+    tdm::detail::arch::keep(size_);
+    tdm::detail::arch::keep(pitch_);
+    tdm::detail::arch::keep(rows_);
+    tdm::detail::arch::keep(columns_);
+  }
+
+  /// Calls `body` with a function that stores a quad at a place in the tile, if this is that case.
+  template <class Body>
+  TDM_DEVICE bool with_store(Body body) const {
+    if (size_ == 2) {
+      body([&](quad_place at, const quad& q) TDM_INLINE { put<T>(at, q); });
+    } else if (size_ == 4) {
+      body([&](quad_place at, const quad& q) TDM_INLINE { put<float>(at, q); });
+    }
+    return size_ != 0;
+  }
+
+ private:
+  template <class Out>
+  TDM_DEVICE void put(quad_place at, const quad& q) const {
+    Out* const place = reinterpret_cast<Out*>(corner_) + at.row * pitch_ + at.column;
+    tdm::detail::arch::store_four(place, q.at, at.row < rows_ && at.column < columns_);
+  }
+
+  char* corner_ = nullptr;
+  int size_ = 0;
+  int pitch_ = 0, rows_ = 0, columns_ = 0;
+};
+#endif
+
 /// Copies group number `wanted` of an atom's quads, by a binary search over the constant choices.
 template <int First, int Count, class Atom, int Size>
 TDM_DEVICE void take_group(const Atom& atom, int wanted, quad (&sums)[Size]) {
@@ -120,16 +176,16 @@ TDM_DEVICE void take_group(const Atom& atom, int wanted, quad (&sums)[Size]) {
 /// time through one copy of the code: unrolled, a large tile's would be 25,000 instructions.
 template <class Atom>
 TDM_DEVICE void write_tile(const destination& to, int batch, const work_item& item, const Atom& atom) {
-  constexpr int size = min(Atom::quads, 4);
-  static_assert(Atom::quads % size == 0);
+  constexpr int size = min(tdm::detail::lowest_bit(Atom::quads), 4);
   const int wave = wave_id();
   TDM_NO_UNROLL
   for (int group = 0; group < Atom::quads / size; ++group) {
     quad sums[size];
     take_group<0, Atom::quads / size>(atom, group, sums);
+    static_for<size>([&](auto i) TDM_INLINE { sums[i] = Atom::arranged(sums[i]); });
     to.write<Atom::scaled>(batch, sums, [&](int i) TDM_INLINE {
       const quad_place at = Atom::place(group * size + i, wave, lane_id());
-      return quad_place{item.row + at.row, item.column + at.column};
+      return quad_place{item.rows.first + at.row, item.columns.first + at.column};
     });
   }
 }

@@ -29,38 +29,43 @@ TDM_GEMM_API void launch_on_hopper(const call& what, const void* kernel, void** 
 template <class Inputs, class Tile, class Pipeline>
 void launch_kernel(const call& what) {
   using loop = main_loop<Inputs, Tile, Pipeline>;
-  typename loop::inputs in(what.stored, what.data);
+  typename loop::inputs in(what.chosen, what.stored, what.data);
   kernel_parameters p{work_map(what.chosen), what.chosen.launches() == 2 ? what.partials : what.c,
                       static_cast<quad*>(what.partials.data)};
 #if TDM_CUDA
-  void* arguments[] = {&in, &p};
+  void* arguments[] = {&p, &in};
   launch_on_hopper(what, reinterpret_cast<const void*>(&gemm_kernel<Inputs, Tile, Pipeline>), arguments, sizeof(typename loop::storage), loop::persistent);
 #else
   if constexpr (Pipeline::cluster == 0) {
-    launch(gemm_kernel<Inputs, Tile, Pipeline>, {dim3(p.work.count()), Tile::waves, 0, what.stream}, in, p);
+    launch(gemm_kernel<Inputs, Tile, Pipeline>, {dim3(p.work.count()), Tile::waves, 0, what.stream}, p, in);
   } else {
     launch(gemm_cluster_kernel<Inputs, Tile, Pipeline>,
-           {dim3(2 * p.work.count(), Pipeline::cluster / 2), Tile::waves, 0, what.stream}, in, p);
+           {dim3(2 * p.work.count(), Pipeline::cluster / 2), Tile::waves, 0, what.stream}, p, in);
   }
 #endif
   reduce_partials(what);
 }
 
+template <tiling T>
+using shape_of = tile_of<T.m, T.n, T.k, T.waves_m, T.waves_n, T.producers, T.stages>;
+
 template <class Inputs, bool Scaled, int Index>
 struct catalogue_entry {
   static constexpr tiling t = tiles_for(current_target, Scaled)[Index];
-  using shape = tile_of<t.m, t.n, t.k, t.waves_m, t.waves_n, t.producers, t.stages>;
+  using shape = shape_of<t>;
 
   static void launch(const call& what) {
     const plan& chosen = what.chosen;
-    const bool multicasts = chosen.peers_m * chosen.peers_n > 1;
-    if (!chosen.fused && !multicasts) return launch_kernel<Inputs, shape, alone>(what);
+    if (chosen.cluster_size() == 1) return launch_kernel<Inputs, shape, alone>(what);
 #if TDM_CUDA
-    if (!chosen.fused) return launch_kernel<Inputs, shape, clustered<0>>(what);
-    if (!multicasts) return launch_kernel<Inputs, shape, fused_reduce<0>>(what);
-    if constexpr (has_multicast(current_target, t, 2, 2, true)) return launch_kernel<Inputs, shape, fused_reduce<0, true>>(what);
+    if constexpr (has_fused(current_target, t, 2)) {
+      if (chosen.fused) return launch_kernel<Inputs, shape, fused_reduce<0>>(what);
+    }
+    if constexpr (has_multicast(current_target, t, 2, 2)) {
+      if (!chosen.fused) return launch_kernel<Inputs, shape, clustered<0>>(what);
+    }
 #else
-    if (multicasts) return launch_kernel<Inputs, shape, clustered<has_multicast(current_target, t, 2, 2, false) ? 4 : 2>>(what);
+    if (!chosen.fused) return launch_kernel<Inputs, shape, clustered<has_multicast(current_target, t, 2, 2) ? 4 : 2>>(what);
     if constexpr (has_fused(current_target, t, 2)) {
       if (chosen.splits == 2) return launch_kernel<Inputs, shape, fused_reduce<2>>(what);
       if (chosen.splits == 4) return launch_kernel<Inputs, shape, fused_reduce<4>>(what);
@@ -70,6 +75,21 @@ struct catalogue_entry {
     throw invalid_argument("there is no kernel " + chosen.kernel_name());
   }
 };
+
+#if TDM_CUDA
+/// The plan's splits, and so its bits, in the one tile that has a path around TMA.
+template <class Inputs>
+void launch_unaligned(const call& what) {
+  plan other = what.chosen;
+  other.tile = hopper_unaligned_tile;
+  other.rows = other.tile.m;
+  other.columns = other.tile.n;
+  other.peers_m = other.peers_n = 1;
+  const call same{other, what.data, what.stored, what.c, what.partials, what.stream};
+  using shape = shape_of<hopper_unaligned_tile>;
+  other.fused ? launch_kernel<Inputs, shape, fused_reduce<0>>(same) : launch_kernel<Inputs, shape, alone>(same);
+}
+#endif
 
 template <class Inputs, bool Scaled, int... Index>
 void launch_from_catalogue(const call& what, std::integer_sequence<int, Index...> /*all*/) {

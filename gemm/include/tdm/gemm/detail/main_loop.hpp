@@ -27,9 +27,9 @@ struct clustered {
   static constexpr int cluster = Size;
 };
 
-template <int Size, bool Multicasts = false>
+template <int Size>
 struct fused_reduce {
-  static constexpr bool fused = true, multicasts = Multicasts;
+  static constexpr bool fused = true, multicasts = false;
   static constexpr int cluster = Size;
 };
 
@@ -57,20 +57,31 @@ struct main_loop {
 #if TDM_HIP
     storage& lds = tdm::detail::arch::static_lds<storage>();
 #else
-    storage& lds = shared<storage>();
+    if (thread_id() == 2 * wave_size) {
+      in.b.warm_up();
+      in.a.warm_up();
+    }
+    storage& lds = tdm::detail::arch::kept(shared<storage>());
 #endif
     const cluster_seat seat = in_cluster ? p.work.seat<Pipeline::multicasts>(TDM_CUDA ? workgroup_id().x : cluster_rank()) : cluster_seat{};
     int number = TDM_CUDA ? workgroup_id().y : workgroup_id().x >> (in_cluster ? 1 : 0);
-    work_item item = p.work.item(number, seat);
+    // On Hopper the first load is what all wait for. While its wave works out what to load, the
+    // others set up the barriers, and learn their place afterwards.
+    const bool first_to_know = TDM_HIP || wave_id() >= atom::waves;
+    work_item item{};
+    if (first_to_know) item = p.work.item(number, seat);
 
-    output out(lds.sums, p, seat);
+    output out(lds.sums, &lds.tiles);
     ring pipe = in.with_cursors(item, seat, [&](const auto&... from) TDM_INLINE { return ring(lds.tiles, from...); });
     out.announce();
+    if (!first_to_know) item = p.work.item(number, seat);
     while (true) {
+      if (pipe.is_consumer()) out.begin(p, item);
       atom sums;
-      pipe.run(static_cast<int>(ceil_div<unsigned>(item.k_end - item.k_begin, Tile::k)),
-               [&](const auto&... tiles) TDM_INLINE -> decltype(in.multiply(sums, tiles...)) { in.multiply(sums, tiles...); });
-      if (pipe.is_consumer()) sums.flush();
+      tdm::detail::ring_access::run_lagging(
+          pipe, static_cast<int>(ceil_div<unsigned>(item.k_end - item.k_begin, Tile::k)),
+          [&](const auto&... tiles) TDM_INLINE -> decltype(in.multiply(sums, tiles...)) { in.multiply(sums, tiles...); },
+          [&]() TDM_INLINE { sums.flush(); });
       out.finish(p, number, item, sums, pipe.is_consumer());
       if (!persistent || (number += grid_size().y) >= p.work.count()) return;
       item = p.work.item(number, seat);
@@ -81,7 +92,7 @@ struct main_loop {
 
 template <class Inputs, class Tile, class Pipeline>
 TDM_KERNEL TDM_THREADS(Tile::waves* wave_size) void gemm_kernel(
-    TDM_ARGUMENT typename main_loop<Inputs, Tile, Pipeline>::inputs in, TDM_ARGUMENT kernel_parameters p) {
+    TDM_ARGUMENT kernel_parameters p, TDM_ARGUMENT typename main_loop<Inputs, Tile, Pipeline>::inputs in) {
   main_loop<Inputs, Tile, Pipeline>::run(in, p);
 }
 
@@ -89,7 +100,7 @@ TDM_KERNEL TDM_THREADS(Tile::waves* wave_size) void gemm_kernel(
 /// A kernel of its own, since even a cluster of 1 x 1 is reported to hang.
 template <class Inputs, class Tile, class Pipeline>
 TDM_KERNEL TDM_THREADS(Tile::waves* wave_size) TDM_CLUSTER(2, Pipeline::cluster / 2) void gemm_cluster_kernel(
-    TDM_ARGUMENT typename main_loop<Inputs, Tile, Pipeline>::inputs in, TDM_ARGUMENT kernel_parameters p) {
+    TDM_ARGUMENT kernel_parameters p, TDM_ARGUMENT typename main_loop<Inputs, Tile, Pipeline>::inputs in) {
   main_loop<Inputs, Tile, Pipeline>::run(in, p);
 }
 #endif

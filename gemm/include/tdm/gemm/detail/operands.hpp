@@ -7,7 +7,7 @@
 namespace tdm::gemm::detail {
 
 /// As it lies in memory: a preshuffled matrix has one row for each row of its tiles. A matrix that
-/// all batches share has a batch extent of 1.
+/// all batches share has a batch pitch of 0.
 using stored_matrix = tensor<const void, 3>;
 
 struct operands {

@@ -13,61 +13,84 @@
 
 namespace tdm::gemm::detail {
 
+#if TDM_HIP
 /// One input of the kernel. A step moves `Rows` by `Columns` of its stored matrix, where a stored
 /// row stands for `RowGroup` rows of the problem and those columns for `StepK` of K.
 ///
-/// The batch is a dimension of Hopper's tensor map. On gfx1250 it goes into the address, which
-/// leaves a descriptor of two groups instead of four.
+/// The batch goes into the address, which leaves a descriptor of two groups instead of four.
 template <class T, int Rows, int Columns, int RowGroup, int StepK, bool Multicasts, class... Tags>
 struct input {
-  using shape = std::conditional_t<TDM_CUDA, tile<1, Rows, Columns>, tile<Rows, Columns>>;
-  using view = std::conditional_t<Multicasts, window<T, shape, any_alignment, multicast<>, Tags...>,
-                                  window<T, shape, any_alignment, Tags...>>;
+  using shape = tile<Rows, Columns>;
+  using view = std::conditional_t<Multicasts, window<T, shape, multicast<>, Tags...>, window<T, shape, Tags...>>;
 
-#if TDM_CUDA
-  explicit input(const stored_matrix& from)
-      : bound(view::bind({static_cast<const T*>(from.data), from.shape, {from.pitch[0], from.pitch[1]}})),
-        batch_step(from.shape[0] > 1 ? 1 : 0) {}
-#else
-  explicit input(const stored_matrix& from)
+  explicit input(const stored_matrix& from, int /*rows*/ = Rows)
       : bound(view::bind({static_cast<const T*>(from.data), {from.shape[1], from.shape[2]}, {from.pitch[1]}})),
-        batch_step(from.pitch[0]) {}
-#endif
+        batch_pitch(from.pitch[0]) {}
 
-  [[nodiscard]] TDM_DEVICE cursor<view> at(const work_item& item, int first_row, [[maybe_unused]] unsigned peers) const {
-    const auto row = static_cast<int>(static_cast<unsigned>(first_row) / RowGroup);
-    const int column = static_cast<int>(static_cast<unsigned>(item.k_begin) / StepK) * Columns;
-#if TDM_CUDA
-    view from{bound, {item.batch * static_cast<int>(batch_step), row, column}};
-#else
+  [[nodiscard]] TDM_DEVICE cursor<view> at(const work_item& item, const row_range& rows, [[maybe_unused]] unsigned peers) const {
     typename view::argument of_batch = bound;
-    of_batch.data += item.batch * batch_step;
-    view from{of_batch, {row, column}};
-#endif
+    of_batch.data += item.batch * batch_pitch;
+    view from{of_batch, {static_cast<int>(static_cast<unsigned>(rows.first) / RowGroup),
+                         static_cast<int>(static_cast<unsigned>(item.k_begin) / StepK) * Columns}};
     if constexpr (Multicasts) from.set_peers(peers);
-    return from.template along<view::rank - 1>();
+    return from.template along<1>();
   }
 
   typename view::argument bound;
-  std::int64_t batch_step;
+  std::int64_t batch_pitch;
 };
+#else
+/// The rows come first, as only a window's first dimension can be cut short.
+template <class T>
+tensor<const T, 3> by_rows(const stored_matrix& from) {
+  return {static_cast<const T*>(from.data), {from.shape[1], from.shape[0], from.shape[2]}, {from.pitch[1], from.pitch[0]}};
+}
 
 template <class T>
+bool tma_can_address(const operands& stored) {
+  using tdm::detail::arch::tma_obstacle;
+  return tma_obstacle(by_rows<T>(stored.a)).empty() && tma_obstacle(by_rows<T>(stored.b)).empty();
+}
+
+/// One input of the kernel. Only the plan's `rows` of each tile are loaded, since TMA takes three
+/// times as long over a row that is out of bounds. The other rows give sums that are not stored.
+template <class T, int Rows, int Columns, int RowGroup, int StepK, bool Multicasts, class... Tags>
+struct input {
+  using shape = tile<Rows, 1, Columns>;
+  using view = std::conditional_t<Multicasts, window<T, shape, dynamic_rows, multicast<>, Tags...>, window<T, shape, dynamic_rows, Tags...>>;
+
+  input(const stored_matrix& from, int rows) : bound(view::bind(by_rows<T>(from), rows)) {}
+
+  [[nodiscard]] TDM_DEVICE cursor<view> at(const work_item& item, const row_range& rows, [[maybe_unused]] unsigned peers) const {
+    view from{bound, {rows.first, item.batch, item.k_begin}};
+    from.set_rows(rows.count);
+    if constexpr (Multicasts) from.set_peers(peers, workgroup_id().x);
+    return from.template along<2>();
+  }
+
+  TDM_DEVICE void warm_up() const { tdm::detail::window_access::warm_up<view>(bound); }
+
+  typename view::argument bound;
+};
+#endif
+
+/// `Tags` are added to both windows.
+template <class T, class... Tags>
 struct plain {
   template <class Tile, bool Multicasts>
   struct bound {
     /// Where all waves load, each takes a part of both tiles, and the loop has no branch.
-    using sharing = issuers<Tile::producers == 0 ? Tile::waves : 1>;
-    using input_a = input<T, Tile::m, Tile::k, 1, Tile::k, Multicasts, padding_auto, sharing>;
-    using input_b = input<T, Tile::n, Tile::k, 1, Tile::k, Multicasts, padding_auto, sharing>;
+    using sharing = issuers<Tile::producers == 0 ? Tile::waves : TDM_CUDA ? Tile::producers : 1>;
+    using input_a = input<T, Tile::m, Tile::k, 1, Tile::k, Multicasts, padding_auto, sharing, Tags...>;
+    using input_b = input<T, Tile::n, Tile::k, 1, Tile::k, Multicasts, padding_auto, sharing, Tags...>;
     using windows = pipeline::operands<typename input_b::view, typename input_a::view>;
 
-    bound(const operands& from, const arguments& /*data*/) : a(from.a), b(from.b) {}
+    bound(const plan& chosen, const operands& from, const arguments& /*data*/) : a(from.a, chosen.rows), b(from.b, chosen.columns) {}
 
     /// Calls `use` with a cursor for each window. The weights go first: they come from furthest.
     template <class Use>
     TDM_DEVICE auto with_cursors(const work_item& item, const cluster_seat& seat, Use use) const {
-      return use(b.at(item, item.column, seat.sharing_b), a.at(item, item.row, seat.sharing_a));
+      return use(b.at(item, item.columns, seat.sharing_b), a.at(item, item.rows, seat.sharing_a));
     }
 
     using atom = plain_atom<T, Tile>;

@@ -12,18 +12,46 @@ struct kernel_parameters {
   quad* exchange;  ///< The workspace of gfx1250's fused reduce.
 };
 
+// An output policy is made before the ring, and told `announce` after it. For each tile, the waves
+// that compute call `begin` before the main loop, and all waves call `finish` after it.
+
 /// No reduction in this kernel: a tile goes to C, or to its split's slice of the workspace.
 template <class Atom>
-struct direct_output {
+class direct_output {
+ public:
   struct storage {};
   static constexpr int overlay_bytes = 0;
 
-  TDM_DEVICE direct_output(storage& /*lds*/, const kernel_parameters& /*p*/, const cluster_seat& /*seat*/) {}
+  TDM_DEVICE direct_output(storage& /*lds*/, void* /*ring*/) {}
   TDM_DEVICE void announce() {}
 
-  TDM_DEVICE void finish(const kernel_parameters& p, int /*number*/, const work_item& item, const Atom& atom, bool computed) {
-    if (computed) write_tile(p.out, item.batch * p.work.separate_splits() + item.split, item, atom);
+  TDM_DEVICE void begin([[maybe_unused]] const kernel_parameters& p, [[maybe_unused]] const work_item& item) {
+#if TDM_CUDA
+    target_ = {p.out.within(item), slice(p, item), item};
+#endif
   }
+
+  TDM_DEVICE void finish(const kernel_parameters& p, int /*number*/, const work_item& item, const Atom& atom, bool computed) {
+    if (!computed) return;
+#if TDM_CUDA
+    const auto store_all = [&](auto store) TDM_INLINE {
+      static_for<Atom::quads>([&](auto q) TDM_INLINE {
+        store(Atom::place(q, thread_id() / wave_size, lane_id()), Atom::arranged(atom.template result<q>()));
+      });
+    };
+    if (target_.with_store(store_all)) return;
+#endif
+    write_tile(p.out.within(item), slice(p, item), item, atom);
+  }
+
+ private:
+  TDM_DEVICE static int slice(const kernel_parameters& p, const work_item& item) {
+    return item.batch * p.work.separate_splits() + item.split;
+  }
+
+#if TDM_CUDA
+  plain_target<typename Atom::element> target_;
+#endif
 };
 
 /// The fused reduce. The splits of a tile are one cluster. A unit is one quad of each lane of one
@@ -38,8 +66,9 @@ class cluster_reduce {
   struct storage {};
   static constexpr int overlay_bytes = 0;
 
-  TDM_DEVICE cluster_reduce(storage& /*lds*/, const kernel_parameters& /*p*/, const cluster_seat& /*seat*/) {}
+  TDM_DEVICE cluster_reduce(storage& /*lds*/, void* /*ring*/) {}
   TDM_DEVICE void announce() {}
+  TDM_DEVICE void begin(const kernel_parameters& /*p*/, const work_item& /*item*/) {}
 
   TDM_DEVICE void finish(const kernel_parameters& p, int number, const work_item& item, const Atom& atom, bool computed) {
     const int splits = p.work.fused_splits().value();
@@ -49,7 +78,9 @@ class cluster_reduce {
       static_for<Atom::quads>([&](auto q) TDM_INLINE { own[q * Atom::waves * wave_size] = atom.template result<q>(); });
     }
     sync_cluster();
-    if (computed) add_share(p, item, [&](int unit, int /*slot*/, int split) TDM_INLINE { return parts[(split * units + unit) * wave_size]; });
+    if (!computed) return;
+    add_share(splits, item.split, wave_id(), [&](int unit) TDM_INLINE { return parts + unit * wave_size; }, units * wave_size,
+              general_store(p, item));
   }
 #else
   // Each workgroup sends its units straight into the shared memory of their owners. Nobody reads a
@@ -63,54 +94,108 @@ class cluster_reduce {
     barrier delivered;
   };
 
-  /// Before the ring is made, which synchronises the workgroup.
-  TDM_DEVICE cluster_reduce(storage& lds, const kernel_parameters& p, const cluster_seat& seat) : lds_(lds) {
-    if (thread_id() != 0) return;
-    int owned = units - seat.split + p.work.fused_splits().value() - 1;
-    p.work.fused_splits().take(owned);
-    lds.delivered.init(1);
-    tdm::detail::arch::barrier_arrive_expecting(lds.delivered.cell(), owned * p.work.fused_splits().value() * wave_size * sizeof(quad));
+  TDM_DEVICE cluster_reduce(storage& lds, void* ring) : lds_(lds), ring_(ring) {
+    if (thread_id() == wave_size) lds.delivered.init(Atom::waves + 1);
   }
 
-  /// Tells the cluster that the inbox is ready. The answer is not needed until the sums are.
+  /// Tells the cluster that the inbox is ready.
   TDM_DEVICE void announce() {
     if constexpr (!overlays) tdm::detail::arch::cluster_announce();
   }
 
+  TDM_DEVICE void begin(const kernel_parameters& p, const work_item& item) {
+    namespace arch = tdm::detail::arch;
+    const divisor& splits = p.work.fused_splits();
+    if (thread_id() == 0) {
+      const int owned = splits.quotient(units - item.split + splits.value() - 1);
+      arch::barrier_arrive_expecting(lds_.delivered.cell(), owned * (splits.value() - 1) * wave_size * sizeof(quad));
+    }
+    target_ = {p.out.within(item), item.batch, item};
+    wave_ = wave_id();
+    splits_ = arch::uniform(splits.value());
+    first_rank_ = arch::uniform(workgroup_id().x - item.split);
+    first_ = route_of(splits, wave_);
+    step_ = route_of(splits, Atom::waves);
+    if constexpr (!overlays) arch::cluster_wait();
+  }
+
   TDM_DEVICE void finish(const kernel_parameters& p, int /*number*/, const work_item& item, const Atom& atom, bool computed) {
-    overlays ? sync_cluster() : tdm::detail::arch::cluster_wait();
+    namespace arch = tdm::detail::arch;
+    // An inbox on top of the ring is ready once every workgroup has multiplied its last tile.
+    if constexpr (overlays) arch::cluster_announce();
     if (!computed) return;
-    const int splits = p.work.fused_splits().value();
-    const int first_rank = cluster_position().x - item.split;
-    const int wave = wave_id();
-    quad* const inbox = (overlays ? &shared<quad>() : lds_.inbox) + lane_id();
+    if constexpr (overlays) arch::cluster_wait();
+    const int splits = splits_;
+    quad* const inbox = (overlays ? static_cast<quad*>(ring_) : lds_.inbox) + lane_id();
+    route to = first_;
     static_for<Atom::quads>([&](auto q) TDM_INLINE {
-      int slot = q * Atom::waves + wave;
-      const int owner = p.work.fused_splits().take(slot);
-      tdm::detail::arch::send_to_peer(inbox + (slot * splits + item.split) * wave_size, atom.template result<q>().at,
-                                      lds_.delivered.cell(), first_rank + owner);
+      arch::send_to_peer(inbox + (to.unit - to.owner + item.split) * wave_size, atom.template result<q>().at,
+                         lds_.delivered.cell(), first_rank_ + to.owner, to.owner == item.split);
+      to = {to.unit + Atom::waves, to.owner + step_.owner};
+      if (to.owner >= splits) to.owner -= splits;
     });
+    lds_.delivered.arrive();
     lds_.delivered.wait(0);
-    add_share(p, item, [&](int /*unit*/, int slot, int split) TDM_INLINE { return inbox[(slot * splits + split) * wave_size]; });
+    const auto add_up = [&](auto store) TDM_INLINE {
+      add_share(splits, item.split, wave_, [&](int unit) TDM_INLINE { return inbox + (unit - item.split) * wave_size; }, wave_size, store);
+    };
+    if (!target_.with_store(add_up)) add_up(general_store(p, item));
   }
 #endif
 
  private:
-  template <class Fetch>
-  TDM_DEVICE static void add_share(const kernel_parameters& p, const work_item& item, Fetch fetch) {
-    const int splits = p.work.fused_splits().value();
+  TDM_DEVICE static auto general_store(const kernel_parameters& p, const work_item& item) {
+    return [&](quad_place at, const quad& sum) TDM_INLINE {
+      p.out.within(item).write<Atom::scaled>(item.batch, {item.rows.first + at.row, item.columns.first + at.column}, sum);
+    };
+  }
+
+  /// Adds `Count` more splits, or as many as are `left`. Their reads overlap.
+  template <int Count>
+  TDM_DEVICE static void add_some(quad& sum, const quad* part, int pitch, int left) {
+    quad parts[Count];
+    static_for<Count>([&](int i) TDM_INLINE { parts[i] = part[min(i, left - 1) * pitch]; });
+    static_for<Count>([&](int i) TDM_INLINE {
+      if (i < left) sum.add(parts[i]);
+    });
+  }
+
+  /// `first_part(unit)` is where split 0 of a unit lies, and the others follow at `pitch`.
+  template <class Find, class Store>
+  TDM_DEVICE static void add_share(int splits, int own_split, int wave, Find first_part, int pitch, Store store) {
     TDM_NO_UNROLL
-    for (int slot = wave_id(); slot * splits + item.split < units; slot += Atom::waves) {
-      const int unit = slot * splits + item.split;
-      quad sum = fetch(unit, slot, 0);
-      _Pragma("unroll 4") for (int split = 1; split < splits; ++split) sum.add(fetch(unit, slot, split));
-      const quad_place at = Atom::place(unit / Atom::waves, unit % Atom::waves, lane_id());
-      p.out.write<Atom::scaled>(item.batch, {item.row + at.row, item.column + at.column}, sum);
+    for (int unit = wave * splits + own_split; unit < units; unit += Atom::waves * splits) {
+      const quad* const part = first_part(unit);
+      quad sum = part[0];
+      sum.add(part[pitch]);
+      if (TDM_CUDA && splits > 8) {
+        add_some<14>(sum, part + 2 * pitch, pitch, splits - 2);
+      } else if (splits > 4) {
+        add_some<6>(sum, part + 2 * pitch, pitch, splits - 2);
+      } else if (splits > 2) {
+        add_some<2>(sum, part + 2 * pitch, pitch, splits - 2);
+      }
+      store(Atom::place(static_cast<unsigned>(unit) / Atom::waves, static_cast<unsigned>(unit) % Atom::waves, lane_id()), Atom::arranged(sum));
     }
   }
 
 #if TDM_CUDA
+  struct route {
+    int unit;
+    int owner;
+  };
+
+  TDM_DEVICE static route route_of(const divisor& splits, int unit) {
+    int slot = unit;
+    return {unit, tdm::detail::arch::uniform(splits.take(slot))};
+  }
+
   storage& lds_;
+  void* ring_;
+  // Worked out while the first tiles are on their way.
+  plain_target<typename Atom::element> target_;
+  int wave_ = 0, splits_ = 0, first_rank_ = 0;
+  route first_{}, step_{};
 #endif
 };
 

@@ -43,14 +43,14 @@ struct block_scaled {
                                        typename side_b::scales_window, typename side_a::scales_window>;
     using atom = scaled_atom<A, B, ScaleA, ScaleB, Tile>;
 
-    bound(const operands& from, const arguments& /*data*/)
+    bound(const plan& /*chosen*/, const operands& from, const arguments& /*data*/)
         : a{decltype(a.elements)(from.a), decltype(a.scales)(from.a_scales)},
           b{decltype(b.elements)(from.b), decltype(b.scales)(from.b_scales)} {}
 
     template <class Use>
     TDM_DEVICE auto with_cursors(const work_item& item, const cluster_seat& seat, Use use) const {
-      return use(b.elements.at(item, item.column, seat.sharing_b), a.elements.at(item, item.row, seat.sharing_a),
-                 b.scales.at(item, item.column, seat.sharing_b), a.scales.at(item, item.row, seat.sharing_a));
+      return use(b.elements.at(item, item.columns, seat.sharing_b), a.elements.at(item, item.rows, seat.sharing_a),
+                 b.scales.at(item, item.columns, seat.sharing_b), a.scales.at(item, item.rows, seat.sharing_a));
     }
 
     TDM_DEVICE void multiply(atom& sums, const auto& of_b, const auto& of_a, const auto& scales_b, const auto& scales_a) const {
@@ -74,13 +74,13 @@ struct quantising {
     using windows = pipeline::operands<typename side_b::elements_window, typename input_a::view, typename side_b::scales_window>;
     using atom = scaled_atom<element_format::fp4, B, scale_format::e8m0, ScaleB, Tile>;
 
-    bound(const operands& from, const arguments& data)
+    bound(const plan& /*chosen*/, const operands& from, const arguments& data)
         : a(from.a), b{decltype(b.elements)(from.b), decltype(b.scales)(from.b_scales)}, rules(data.rounding) {}
 
     template <class Use>
     TDM_DEVICE auto with_cursors(const work_item& item, const cluster_seat& seat, Use use) const {
-      return use(b.elements.at(item, item.column, seat.sharing_b), a.at(item, item.row, seat.sharing_a),
-                 b.scales.at(item, item.column, seat.sharing_b));
+      return use(b.elements.at(item, item.columns, seat.sharing_b), a.at(item, item.rows, seat.sharing_a),
+                 b.scales.at(item, item.columns, seat.sharing_b));
     }
 
     template <class Values>

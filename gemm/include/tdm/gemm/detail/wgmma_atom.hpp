@@ -11,13 +11,17 @@ template <class T, class Tile>
 class plain_atom {
   static constexpr bool weights_first = Tile::waves_m == 1;
   static constexpr int width = weights_first ? Tile::m : Tile::n;
-  static constexpr int column_quads = width / 16;
+  static constexpr int column_quads = weights_first ? 1 : width / 16;
 
  public:
   static constexpr bool scaled = false;
   static constexpr int waves = Tile::waves_m * Tile::waves_n;
   static constexpr int quads = width / 8;
   static_assert(16 * waves == (weights_first ? Tile::n : Tile::m) && Tile::k % 64 == 0);
+
+  using element = T;
+
+  TDM_DEVICE plain_atom() { tdm::detail::arch::hold(sums_); }
 
   template <class A, class B>
   TDM_DEVICE void step(const A& a, const B& b) {
@@ -28,7 +32,11 @@ class plain_atom {
     }
   }
 
-  TDM_DEVICE void flush() {}
+  /// Until this, the last step may still be running.
+  TDM_DEVICE void flush() {
+    tdm::detail::arch::wgmma_wait<0>();
+    tdm::detail::arch::hold(sums_);
+  }
 
   TDM_DEVICE static quad_place place(unsigned q, unsigned wave, unsigned lane) {
     if constexpr (weights_first) {
@@ -40,23 +48,23 @@ class plain_atom {
     }
   }
 
-  /// wgmma leaves a lane with pairs. Lanes trade them here, so all of the wave must call this.
+  /// Sums as wgmma leaves them, in pairs. They can be added up like this, and `arranged` last.
   template <int Q>
   [[nodiscard]] TDM_DEVICE quad result() const {
+    constexpr int i = weights_first ? 4 * Q : 8 * (Q % column_quads) + 2 * (Q / column_quads);
+    constexpr int j = i + (weights_first ? 2 : 4);
+    return {{sums_[i], sums_[i + 1], sums_[j], sums_[j + 1]}};
+  }
+
+  /// Lanes trade pairs here, so all of the wave must call this.
+  TDM_DEVICE static quad arranged(quad q) {
     if constexpr (weights_first) {
-      quad q{{sums_[4 * Q], sums_[4 * Q + 1], sums_[4 * Q + 2], sums_[4 * Q + 3]}};
       trade(q.at[0], q.at[1], 4);
       trade(q.at[2], q.at[3], 4);
-      trade(q.at[0], q.at[2], 8);
-      trade(q.at[1], q.at[3], 8);
-      return q;
-    } else {
-      constexpr int i = 8 * (Q % column_quads) + 2 * (Q / column_quads);
-      quad q{{sums_[i], sums_[i + 1], sums_[i + 4], sums_[i + 5]}};
-      trade(q.at[0], q.at[2], 1);
-      trade(q.at[1], q.at[3], 1);
-      return q;
     }
+    trade(q.at[0], q.at[2], weights_first ? 8 : 1);
+    trade(q.at[1], q.at[3], weights_first ? 8 : 1);
+    return q;
   }
 
  private:
@@ -73,14 +81,13 @@ class plain_atom {
     namespace arch = tdm::detail::arch;
     const std::uint64_t tall = arch::matrix_descriptor(arch::lds_offset(&first) + group_offset_);
     const std::uint64_t wide = arch::matrix_descriptor(arch::lds_offset(&second));
-    arch::hold(sums_);
     arch::wgmma_begin();
     TDM_UNROLL
     for (int byte = 0; byte < 2 * Tile::k; byte += 32) {
       arch::wgmma<T>(sums_, tall + First::layout::unswizzled(0, byte) / 16, wide + Second::layout::unswizzled(0, byte) / 16);
     }
-    arch::wgmma_finish();
-    arch::hold(sums_);
+    arch::wgmma_commit();
+    arch::wgmma_wait<1>();
   }
 
   int group_offset_ = waves == 4 ? 0 : wave_id() / 4 * 64 * 128;

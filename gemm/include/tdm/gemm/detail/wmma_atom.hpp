@@ -34,6 +34,8 @@ class wmma_sums {
     return {{eight[i], eight[i + 1], eight[i + 2], eight[i + 3]}};
   }
 
+  TDM_DEVICE static quad arranged(const quad& q) { return q; }
+
  protected:
   /// This lane's row in the first of the wave's tiles of A, and of B.
   int row_a_ = static_cast<int>(16 * tiles_m * (wave() / Tile::waves_n)) + lane_id() % 16;

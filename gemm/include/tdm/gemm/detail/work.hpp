@@ -22,11 +22,16 @@ class divisor {
 
   [[nodiscard]] TDM_HOST_DEVICE int value() const { return by_; }
 
+  [[nodiscard]] TDM_HOST_DEVICE int quotient(int number) const {
+    const auto n = static_cast<std::uint32_t>(number);
+    return static_cast<int>((static_cast<std::uint32_t>(std::uint64_t{n} * magic_ >> 32) + n) >> shift_);
+  }
+
   /// Leaves the quotient in `number`, and returns the remainder.
   TDM_HOST_DEVICE int take(int& number) const {
-    const auto n = static_cast<std::uint32_t>(number);
-    number = static_cast<int>((static_cast<std::uint32_t>(std::uint64_t{n} * magic_ >> 32) + n) >> shift_);
-    return static_cast<int>(n) - number * by_;
+    const int whole = number;
+    number = quotient(whole);
+    return whole - number * by_;
   }
 
  private:
@@ -35,10 +40,15 @@ class divisor {
   std::uint32_t magic_ = 1;
 };
 
+struct row_range {
+  int first;
+  int count;
+};
+
 struct work_item {
   int batch;
-  int row;
-  int column;
+  row_range rows;     ///< Of A and C.
+  row_range columns;  ///< Of C, and so rows of B.
   int split;
   int k_begin;
   int k_end;
@@ -58,8 +68,8 @@ struct cluster_seat {
 class work_map {
  public:
   explicit work_map(const plan& p)
-      : tile_m_(p.tile.m),
-        tile_n_(p.tile.n),
+      : tile_m_(p.rows),
+        tile_n_(p.columns),
         peers_m_(p.peers_m),
         peers_n_(p.peers_n),
         k_(static_cast<int>(p.problem.k)),
@@ -68,20 +78,23 @@ class work_map {
         longer_splits_(ceil_div(k_, k_unit_) % p.splits),
         inner_splits_(p.fused ? p.splits : 1),
         outer_splits_(p.fused ? 1 : p.splits),
-        columns_(ceil_div(p.problem.n, std::int64_t{tile_n_} * p.peers_n)),
+        columns_(static_cast<int>(ceil_div(p.problem.n, std::int64_t{tile_n_} * p.peers_n))),
         count_(static_cast<int>(p.workgroups() / p.cluster_size())) {
     const std::int64_t rows = ceil_div(p.problem.m, std::int64_t{tile_m_} * p.peers_m);
     std::int64_t band = min<std::int64_t>(rows, 16 / p.peers_m);
     while (rows % band != 0) --band;
     band_ = divisor(band);
-    bands_ = divisor(rows / band);
+    bands_ = static_cast<int>(rows / band);
+    in_band_ = divisor(band * columns_);
+    in_split_ = divisor(rows * columns_);
+    in_batch_ = divisor(rows * columns_ * outer_splits_);
   }
 
   [[nodiscard]] TDM_HOST_DEVICE int count() const { return count_; }
   /// Splits within a cluster.
   [[nodiscard]] TDM_HOST_DEVICE const divisor& fused_splits() const { return inner_splits_; }
   /// Splits that go through the workspace.
-  [[nodiscard]] TDM_HOST_DEVICE int separate_splits() const { return outer_splits_.value(); }
+  [[nodiscard]] TDM_HOST_DEVICE int separate_splits() const { return outer_splits_; }
 
   /// Ranks run over the splits first, then along N, then along M.
   template <bool Multicasts>
@@ -102,12 +115,16 @@ class work_map {
   /// A cluster at the edge keeps all its workgroups. One with no tile loads zeros and stores
   /// nothing, so no mask ever names an absent peer.
   [[nodiscard]] TDM_HOST_DEVICE work_item item(int number, const cluster_seat& at) const {
-    const int in_band = band_.take(number);
-    const int column = columns_.take(number);
-    const int row = bands_.take(number) * band_.value() + in_band;
-    const int split = outer_splits_.take(number) + at.split;
+    // Four divisions of the same number, so that none waits for another.
+    const int of_column = band_.quotient(number);
+    const int of_band = in_band_.quotient(number);
+    const int of_split = in_split_.quotient(number);
+    const int batch = in_batch_.quotient(number);
+    const int column = ((of_column - of_band * columns_) * peers_n_.value() + at.n) * tile_n_;
+    const int row = (((of_band - of_split * bands_ - of_column) * band_.value() + number) * peers_m_ + at.m) * tile_m_;
+    const int split = of_split - batch * outer_splits_ + at.split;
     const auto k_of = [&](int s) { return min((s * units_each_ + min(s, longer_splits_)) * k_unit_, k_); };
-    return {number, (row * peers_m_ + at.m) * tile_m_, (column * peers_n_.value() + at.n) * tile_n_, split, k_of(split), k_of(split + 1)};
+    return {batch, {row, tile_m_}, {column, tile_n_}, split, k_of(split), k_of(split + 1)};
   }
 
  private:
@@ -116,9 +133,9 @@ class work_map {
   divisor peers_n_;
   int k_, k_unit_;
   int units_each_, longer_splits_;
-  divisor inner_splits_, outer_splits_;
-  divisor columns_, band_, bands_;
-  int count_;
+  divisor inner_splits_;
+  int outer_splits_, columns_, count_, bands_;
+  divisor band_, in_band_, in_split_, in_batch_;
 };
 
 }  // namespace tdm::gemm::detail
