@@ -95,23 +95,22 @@ class runtime_backend final : public backend {
   }
 
   std::vector<double> time(const std::vector<launcher>& rivals, int launches, int replays) override {
-    stream queue;
     event start;
     event stop;
-    check(TDM_RUNTIME(StreamCreate)(&queue.handle), "making a stream");
+    if (queue_.handle == nullptr) check(TDM_RUNTIME(StreamCreate)(&queue_.handle), "making a stream");
     check(TDM_RUNTIME(EventCreate)(&start.handle), "making an event");
     check(TDM_RUNTIME(EventCreate)(&stop.handle), "making an event");
     std::vector<ready_graph> graphs(rivals.size());
-    for (std::size_t i = 0; i < rivals.size(); ++i) capture(rivals[i], launches, queue.handle, graphs[i]);
+    for (std::size_t i = 0; i < rivals.size(); ++i) capture(rivals[i], launches, queue_.handle, graphs[i]);
 
     std::vector<std::vector<double>> samples(rivals.size());
     for (int replay = 0; replay < replays; ++replay) {
       for (std::size_t i = 0; i < rivals.size(); ++i) {
         // The untimed replay keeps the GPU busy while the timed one is submitted.
-        check(TDM_RUNTIME(GraphLaunch)(graphs[i].handle, queue.handle), "replaying a graph");
-        check(TDM_RUNTIME(EventRecord)(start.handle, queue.handle), "recording an event");
-        check(TDM_RUNTIME(GraphLaunch)(graphs[i].handle, queue.handle), "replaying a graph");
-        check(TDM_RUNTIME(EventRecord)(stop.handle, queue.handle), "recording an event");
+        check(TDM_RUNTIME(GraphLaunch)(graphs[i].handle, queue_.handle), "replaying a graph");
+        check(TDM_RUNTIME(EventRecord)(start.handle, queue_.handle), "recording an event");
+        check(TDM_RUNTIME(GraphLaunch)(graphs[i].handle, queue_.handle), "replaying a graph");
+        check(TDM_RUNTIME(EventRecord)(stop.handle, queue_.handle), "recording an event");
         check(TDM_RUNTIME(EventSynchronize)(stop.handle), "a kernel failed");
         float milliseconds = 0;
         check(TDM_RUNTIME(EventElapsedTime)(&milliseconds, start.handle, stop.handle), "reading an event");
@@ -145,6 +144,8 @@ class runtime_backend final : public backend {
     check(TDM_RUNTIME(GraphInstantiateWithFlags)(&ready.handle, captured.handle, 0), "building a graph");
   }
 
+  /// One for all timings. On an H200, every launch is 0.3 us slower once a few streams have run.
+  stream queue_;
   int errors_seen_ = 0;
 };
 

@@ -53,32 +53,34 @@ cost_parts on_gfx1250(const plan& p) {
 
 /// Microseconds, fitted to the log of `tdm tune` on an H200. docs/benchmarks.md gives the method.
 namespace fitted {
-constexpr double launch = 1.9;
-constexpr double multicast_start = 0.7;
-constexpr double further_round = 1.0;
-constexpr double further_tile = 0.1;
-constexpr double first_megabyte = 5;  // Until the first step's tiles are in.
-constexpr double wgmma_least = 0.016;
-constexpr double wgmma_column = 0.0003;
-constexpr double wgmma_wide_column = 0.0003;
-constexpr double step = 0.02;
-constexpr double unit_megabyte = 7;  // Into one compute unit.
-constexpr double box = 0.01;
-constexpr double latency = 0.8;
-constexpr double l2_megabyte = 0.1;
-constexpr double crowded_l2_megabyte = 0.01;
-constexpr double memory_megabyte = 0.23;
-constexpr double overlap = 4;  // The power of the norm that joins the limits.
-constexpr double store_kilosum = 0.05;
-constexpr double turned_kilosum = 0.02;
-constexpr double output_megabyte = 0.1;
-constexpr double fused = 0.35;
-constexpr double fused_split = 0.02;
-constexpr double fused_kilosum = 0.1;
-constexpr double overlay = 0.2;
-constexpr double second_launch = 1.2;
-constexpr double workspace_split = 0.05;
-constexpr double workspace_megabyte = 0.5;
+constexpr double launch = 1.59;
+constexpr double multicast_start = 1.01;
+constexpr double further_round = 1.34;
+constexpr double further_tile = 0.0506;
+constexpr double first_megabyte = 7.44;  // Until the first step's tiles are in.
+constexpr double wgmma_least = 0.0194;
+constexpr double wgmma_column = 0.000283;
+constexpr double wgmma_wide_column = 0.000278;
+constexpr double step = 0.000122;
+constexpr double unit_megabyte = 3.85;  // Into one compute unit.
+constexpr double box = 0.0402;
+constexpr double latency = 0.739;
+constexpr double l2_megabyte = 0.0245;
+constexpr double fused_l2_megabyte = 0.0865;
+constexpr double shared_weights = 0.701;
+constexpr double memory_megabyte = 0.229;
+constexpr double memory_latency = 0.1;
+constexpr double overlap = 3.69;  // The power of the norm that joins the limits.
+constexpr double store_kilosum = 0.116;
+constexpr double turned_kilosum = 0.0939;
+constexpr double output_megabyte = 0.112;
+constexpr double fused = 0.503;
+constexpr double fused_split = 0.00815;
+constexpr double fused_kilosum = 0.255;
+constexpr double overlay = 0.258;
+constexpr double second_launch = 0.7;
+constexpr double workspace_split = 0.0804;
+constexpr double workspace_megabyte = 0.27;
 }  // namespace fitted
 
 /// Clusters that fit with one workgroup to a compute unit. Those of more than two workgroups must
@@ -113,9 +115,14 @@ cost_parts on_hopper(const plan& p) {
   const double step_megabytes = 2e-6 * t.k * (p.rows + p.columns);
   const double loads = tiles_each * steps * (step_megabytes * fitted::unit_megabyte + t.k / 64.0 * fitted::box);
   const double waits = rounds * steps / (t.stages - 1) * fitted::latency;
-  const double l2 = 2e-6 * groups * k * (1.0 * p.rows / p.peers_n + 1.0 * p.columns / p.peers_m) *
-                    (fitted::l2_megabyte + (p.cluster_size() > 2 ? fitted::crowded_l2_megabyte : 0));
-  const double memory = 2e-6 * static_cast<double>(p.problem.batch * p.problem.n * p.problem.k) * fitted::memory_megabyte;
+  // Neighbours that read the same weights at once cost L2 less. Those of a fused reduce never do.
+  const double weight_share = p.fused || p.problem.m <= t.m ? 1 : fitted::shared_weights;
+  const double l2 = 2e-6 * groups * k * (1.0 * p.rows / p.peers_n + weight_share * p.columns / p.peers_m) *
+                    (p.fused ? fitted::fused_l2_megabyte : fitted::l2_megabyte);
+  // Memory is kept busy only by enough bytes in flight.
+  const double in_flight = groups / rounds * std::min<double>(t.stages, steps) * 2e-6 * t.k * p.columns / std::ceil(1.0 * p.problem.m / p.rows);
+  const double memory = 2e-6 * static_cast<double>(p.problem.batch * p.problem.n * p.problem.k) *
+                        (fitted::memory_megabyte + fitted::memory_latency / in_flight);
 
   const double start = fitted::launch + (p.peers_m * p.peers_n > 1 ? fitted::multicast_start : 0) + step_megabytes * fitted::first_megabyte +
                        (rounds - 1) * (p.fused ? fitted::further_round : fitted::further_tile);

@@ -50,9 +50,19 @@ void reduce_partials(const call& what) {
   if (chosen.launches() == 1) return;
   const std::int64_t in_row = ceil_div(chosen.problem.n, 4 * wave_size);
   const auto strips = static_cast<int>(chosen.problem.batch * chosen.problem.m * in_row);
-  launch(chosen.partials == data_type::bf16 ? reduce_kernel<bf16> : reduce_kernel<float>,
-         {dim3(ceil_div(strips, reduce_waves)), reduce_waves, 0, what.stream}, what.partials, what.c, chosen.splits, strips,
-         divisor(in_row), divisor(chosen.problem.m));
+  const auto kernel = chosen.partials == data_type::bf16 ? reduce_kernel<bf16> : reduce_kernel<float>;
+  const dim3 grid(ceil_div(strips, reduce_waves));
+#if TDM_CUDA
+  // It starts while the main kernel runs, and waits for that inside.
+  cudaLaunchAttribute early{};
+  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  early.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{grid, dim3(reduce_waves * wave_size), 0, what.stream, &early, 1};
+  check(cudaLaunchKernelEx(&config, kernel, what.partials, what.c, chosen.splits, strips, divisor(in_row), divisor(chosen.problem.m)),
+        "launching the reduction");
+#else
+  launch(kernel, {grid, reduce_waves, 0, what.stream}, what.partials, what.c, chosen.splits, strips, divisor(in_row), divisor(chosen.problem.m));
+#endif
 }
 
 #if TDM_CUDA

@@ -19,6 +19,15 @@ struct plain_tuple<Last> {
   Last first;
 };
 
+template <class First, class... Rest>
+TDM_DEVICE plain_tuple<First, Rest...> tuple_of(const First& first, const Rest&... rest) {
+  if constexpr (sizeof...(Rest) == 0) {
+    return {first};
+  } else {
+    return {first, tuple_of(rest...)};
+  }
+}
+
 template <int I, class Tuple>
 TDM_DEVICE auto& pick(Tuple& from) {
   if constexpr (I == 0) {
@@ -63,7 +72,7 @@ class loader {
     return sum;
   }
 
-  TDM_DEVICE explicit loader(const cursor<Windows>&... cursors) : cursors_{cursors...} {
+  TDM_DEVICE explicit loader(const cursor<Windows>&... cursors) : cursors_(tuple_of(cursors...)) {
     if constexpr (uniform && Schedule::loaders > 1) {
       static_for<operands>([&](auto operand) TDM_INLINE {
         pick<decltype(operand)::value>(cursors_).window.set_issuer(wave_id() - Schedule::first_loader);

@@ -98,6 +98,12 @@ TDM_DEVICE void sync_cluster() {
   cluster_wait();
 }
 
+/// The next kernel of the stream may start, if it was launched to overlap this one.
+TDM_DEVICE void release_next_kernel() { asm volatile("griddepcontrol.launch_dependents;"); }
+
+/// Waits until the kernel that this one overlaps has ended, and its stores are visible.
+TDM_DEVICE void await_previous_kernel() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+
 TDM_DEVICE void commit_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 
 template <int Pending>

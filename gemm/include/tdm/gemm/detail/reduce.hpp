@@ -28,6 +28,8 @@ class direct_output {
   TDM_DEVICE void begin([[maybe_unused]] const kernel_parameters& p, [[maybe_unused]] const work_item& item) {
 #if TDM_CUDA
     target_ = {p.out.within(item), slice(p, item), item};
+    // Only with a second launch of our own: a caller's next kernel must not start early.
+    if (p.work.separate_splits() > 1) tdm::detail::arch::release_next_kernel();
 #endif
   }
 
@@ -199,7 +201,7 @@ class cluster_reduce {
 #endif
 };
 
-inline constexpr int reduce_waves = 4;
+inline constexpr int reduce_waves = TDM_CUDA ? 8 : 4;
 
 /// The second launch of the workspace pipelines. `from` holds `splits` matrices for each batch.
 /// A wave adds up one strip: 128 columns of one row.
@@ -216,13 +218,21 @@ TDM_KERNEL TDM_THREADS(reduce_waves * wave_size) void reduce_kernel(
   const int row = rows.take(batch);
   if (column >= to.n) return;
   const Partial* part = static_cast<const Partial*>(from.data) + std::int64_t{batch} * splits * from.batch_pitch + row * from.pitch + column;
-  const auto next = [&]() TDM_INLINE {
-    const four values = *reinterpret_cast<const four*>(part);
-    part += from.batch_pitch;
-    return quad{{float(values.at[0]), float(values.at[1]), float(values.at[2]), float(values.at[3])}};
-  };
-  quad sum = next();
-  _Pragma("unroll 4") for (int split = 1; split < splits; ++split) sum.add(next());
+#if TDM_CUDA
+  tdm::detail::arch::await_previous_kernel();
+#endif
+  constexpr int together = 8;  // Loads whose latencies overlap.
+  quad sum{};
+  TDM_NO_UNROLL
+  for (int left = splits; left > 0; left -= together, part += together * from.batch_pitch) {
+    four values[together] = {};
+    static_for<together>([&](int i) TDM_INLINE {
+      if (i < left) values[i] = *reinterpret_cast<const four*>(part + i * from.batch_pitch);
+    });
+    static_for<together>([&](int i) TDM_INLINE {
+      sum.add({{float(values[i].at[0]), float(values[i].at[1]), float(values[i].at[2]), float(values[i].at[3])}});
+    });
+  }
   to.write<true>(batch, {row, column}, sum);
 }
 
