@@ -24,7 +24,8 @@ float milliseconds(Work work) {
 }  // namespace
 
 int example() {
-  if (tdm::current_device().name == "tdm simulator") throw tdm::invalid_argument("timing needs a real GPU");
+  if (tdm::current_device().name == "tdm simulator")
+    throw tdm::invalid_argument("timing needs a real GPU");
   constexpr int rows = 1 << 20;
   constexpr int steps = 2;
   constexpr int repeats = 15;
@@ -32,10 +33,13 @@ int example() {
   const tdm::device_array<float> in(values);
   const tdm::device_array<float> out(values.size());
   const auto ours = [&] {
-    tdm::launch(copy, {.grid = rows / 16 / steps, .lds_bytes = sizeof(ring::storage)}, view::bind({in.data(), {rows, 256}}), view::bind({out.data(), {rows, 256}}), steps);
+    tdm::launch(copy, {.grid = rows / 16 / steps, .lds_bytes = sizeof(ring::storage)},
+                view::bind({in.data(), {rows, 256}}), view::bind({out.data(), {rows, 256}}), steps);
   };
   const auto theirs = [&] {
-    tdm::check(TDM_RUNTIME(MemcpyAsync)(out.data(), in.data(), in.bytes(), TDM_RUNTIME(MemcpyDeviceToDevice), nullptr), "a copy");
+    tdm::check(TDM_RUNTIME(MemcpyAsync)(out.data(), in.data(), in.bytes(),
+                                        TDM_RUNTIME(MemcpyDeviceToDevice), nullptr),
+               "a copy");
   };
   ours();
   const int status = verify(out.to_host(), [&](int i) { return values[i]; });
@@ -45,7 +49,8 @@ int example() {
     times[1].push_back(milliseconds(theirs));
   }
   for (auto& each : times) std::ranges::sort(each);
-  std::printf("%s, 1 GiB, median of %d: pipeline %.4f ms, memcpy %.4f ms, %.1f %% of its speed\n", tdm::current_device().name.c_str(), repeats,
-              times[0][repeats / 2], times[1][repeats / 2], 100 * times[1][repeats / 2] / times[0][repeats / 2]);
+  std::printf("%s, 1 GiB, median of %d: pipeline %.4f ms, memcpy %.4f ms, %.1f %% of its speed\n",
+              tdm::current_device().name.c_str(), repeats, times[0][repeats / 2],
+              times[1][repeats / 2], 100 * times[1][repeats / 2] / times[0][repeats / 2]);
   return status;
 }

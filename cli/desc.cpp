@@ -15,7 +15,9 @@ int convert_each(const std::string& path, Convert convert) {
     try {
       all.push_back(toolkit::to_json(convert(entry)));
     } catch (const invalid_argument& problem) {
-      throw invalid_argument(fmt::format("{}: {}{}", io::display_name(path), file.single ? "" : fmt::format("descriptor {}: ", all.size() + 1), problem.what()));
+      throw invalid_argument(fmt::format(
+          "{}: {}{}", io::display_name(path),
+          file.single ? "" : fmt::format("descriptor {}: ", all.size() + 1), problem.what()));
     }
   }
   print(file.single ? all[0] : all);
@@ -49,7 +51,8 @@ int run_desc_check(const desc_flags& flags, bool json) {
   if (!flags.cluster.empty()) context.cluster_size = toolkit::parse_cluster(flags.cluster);
   if (flags.lds_bytes != 0) context.lds_bytes = flags.lds_bytes;
   toolkit::check_report report(flags.strict);
-  for (const std::string& path : flags.files) report.add(io::display_name(path), toolkit::read_descriptors(path), context);
+  for (const std::string& path : flags.files)
+    report.add(io::display_name(path), toolkit::read_descriptors(path), context);
   if (!flags.junit.empty()) io::write_file(flags.junit, report.junit());
   if (flags.junit != "-") json ? print(report.as_json()) : io::write_file("-", report.text());
   return report.passed() ? fine : check_failed;
@@ -60,10 +63,18 @@ int run_desc_map(const desc_flags& flags, bool json) {
   const toolkit::descriptor_file file = toolkit::read_descriptors(flags.files[0]);
   const std::size_t number = std::max(flags.index, 1);
   detail::require_range("--index", number, 1, file.entries.size());
-  if (flags.index == 0 && file.entries.size() > 1) fmt::print(stderr, "tdm: drawing the first of {} descriptors; --index picks another\n", file.entries.size());
+  if (flags.index == 0 && file.entries.size() > 1)
+    fmt::print(stderr, "tdm: drawing the first of {} descriptors; --index picks another\n",
+               file.entries.size());
   const descriptor_entry& entry = file.entries[number - 1];
-  const std::string title = entry.name.empty() ? fmt::format("{}, descriptor {}", io::display_name(flags.files[0]), number) : entry.name;
-  io::write_file(flags.out, toolkit::descriptor_map(decode(toolkit::words_of(entry)), direction_of(flags).value_or(entry.way.value_or(direction::load)), title));
+  const std::string title =
+      entry.name.empty()
+          ? fmt::format("{}, descriptor {}", io::display_name(flags.files[0]), number)
+          : entry.name;
+  io::write_file(flags.out,
+                 toolkit::descriptor_map(
+                     decode(toolkit::words_of(entry)),
+                     direction_of(flags).value_or(entry.way.value_or(direction::load)), title));
   if (json) print({{"ok", true}, {"out", flags.out}});
   return fine;
 }

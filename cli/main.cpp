@@ -9,7 +9,9 @@ namespace {
 
 using namespace tdm::cli;
 
-CLI::Validator one_of(std::vector<std::string> words) { return CLI::IsMember(std::move(words), CLI::ignore_case); }
+CLI::Validator one_of(std::vector<std::string> words) {
+  return CLI::IsMember(std::move(words), CLI::ignore_case);
+}
 
 class command_line {
  public:
@@ -18,7 +20,9 @@ class command_line {
     app_.fallthrough();
     app_.set_version_flag("--version", "tdm " TDM_VERSION);
     app_.add_flag("--json", json, "Print one JSON value on standard output");
-    app_.footer("Status: 0 fine, 1 a check failed or a fault was found, 2 bad usage or input.\nA file named - is standard input.");
+    app_.footer(
+        "Status: 0 fine, 1 a check failed or a fault was found, 2 bad usage or input.\nA file "
+        "named - is standard input.");
     add_gemm();
     add_plan();
     add_timing();
@@ -47,33 +51,43 @@ class command_line {
   bool json = false;
 
  private:
-  CLI::App& command(CLI::App& parent, const char* name, const char* about, const std::function<int()>& action) {
+  CLI::App& command(CLI::App& parent, const char* name, const char* about,
+                    const std::function<int()>& action) {
     CLI::App* const added = parent.add_subcommand(name, about);
     added->callback([this, action] { action_ = action; });
     return *added;
   }
 
   static void add_device_flags(CLI::App& to, plan_flags& flags) {
-    to.add_option("--device", flags.device, "Default: a supported GPU if there is one, else sim")->transform(one_of({"sim", "amd", "nvidia"}));
-    to.add_flag("--allow-unpatched-compiler", flags.allow_unpatched_compiler, "Run kernels that lack the errata workarounds on a real gfx1250");
+    to.add_option("--device", flags.device, "Default: a supported GPU if there is one, else sim")
+        ->transform(one_of({"sim", "amd", "nvidia"}));
+    to.add_flag("--allow-unpatched-compiler", flags.allow_unpatched_compiler,
+                "Run kernels that lack the errata workarounds on a real gfx1250");
   }
 
   static void add_plan_flags(CLI::App& to, plan_flags& flags) {
     to.add_option("--format", flags.format, "Of A and B; bf16_mxfp4 quantises A within the GEMM")
-        ->transform(one_of({"bf16", "f16", "mxfp8", "mxfp4", "nvfp4", "mxfp8_mxfp4", "bf16_mxfp4"}));
-    to.add_option("--out-type", flags.out_type, "Default bf16, which .npy holds as float32")->transform(one_of({"bf16", "f16", "f32"}));
-    to.add_option("--reduce", flags.reduce, "Default: the planner chooses")->transform(one_of({"workspace", "fused"}));
-    to.add_option("--split-k", flags.split_k, "At most this many splits of K")->check(CLI::Range(1, 4096));
+        ->transform(
+            one_of({"bf16", "f16", "mxfp8", "mxfp4", "nvfp4", "mxfp8_mxfp4", "bf16_mxfp4"}));
+    to.add_option("--out-type", flags.out_type, "Default bf16, which .npy holds as float32")
+        ->transform(one_of({"bf16", "f16", "f32"}));
+    to.add_option("--reduce", flags.reduce, "Default: the planner chooses")
+        ->transform(one_of({"workspace", "fused"}));
+    to.add_option("--split-k", flags.split_k, "At most this many splits of K")
+        ->check(CLI::Range(1, 4096));
     to.add_flag("--multicast", flags.multicast, "Share loads within clusters");
     to.add_flag("--batch-invariant", flags.batch_invariant, "A row's bits do not depend on M");
     to.add_flag("--no-clusters", flags.no_clusters, "For early silicon");
-    to.add_option("--partials", flags.partials, "The type of partial sums in the workspace")->transform(one_of({"f32", "bf16"}));
-    to.add_flag("--preshuffle", flags.preshuffle, "Keep block-scaled weights and scales in aiter's layout");
+    to.add_option("--partials", flags.partials, "The type of partial sums in the workspace")
+        ->transform(one_of({"f32", "bf16"}));
+    to.add_flag("--preshuffle", flags.preshuffle,
+                "Keep block-scaled weights and scales in aiter's layout");
     to.add_option("--kernel", flags.kernel, "Only this kernel, such as 16x32x256_fused");
   }
 
   void add_gemm() {
-    CLI::App& c = command(app_, "gemm", "Compute C = A * B^T + bias, and check it", [this] { return run_gemm(gemm_, json); });
+    CLI::App& c = command(app_, "gemm", "Compute C = A * B^T + bias, and check it",
+                          [this] { return run_gemm(gemm_, json); });
     CLI::Option* const shape = c.add_option("--shape", gemm_.shape, "MxNxK, with random inputs");
     c.add_option("--a", gemm_.a, "[M, K] in FILE.npy or FILE.safetensors:NAME")->excludes(shape);
     c.add_option("--b", gemm_.b, "[N, K], likewise")->excludes(shape);
@@ -81,9 +95,12 @@ class command_line {
     c.add_option("--out", gemm_.out, "Write C to this .npy file");
     c.add_option("--batch", gemm_.batch, "Independent problems of that shape")->needs(shape);
     c.add_option("--seed", gemm_.seed, "Of the random inputs")->needs(shape);
-    c.add_flag("--integers", gemm_.integers, "Random inputs from -2 to 2, whose sums are exact")->needs(shape);
-    c.add_option("--scale-rule", gemm_.scale_rule, "For E8M0 scales")->transform(one_of({"round-up", "ocp", "even"}));
-    c.add_option("--ties", gemm_.ties, "For quantised elements")->transform(one_of({"even", "away"}));
+    c.add_flag("--integers", gemm_.integers, "Random inputs from -2 to 2, whose sums are exact")
+        ->needs(shape);
+    c.add_option("--scale-rule", gemm_.scale_rule, "For E8M0 scales")
+        ->transform(one_of({"round-up", "ocp", "even"}));
+    c.add_option("--ties", gemm_.ties, "For quantised elements")
+        ->transform(one_of({"even", "away"}));
     c.add_option("--table", gemm_.table, "A table from tdm tune");
     c.add_flag("--explain", gemm_.explain, "Say why the planner chose this plan");
     add_device_flags(c, gemm_);
@@ -91,30 +108,39 @@ class command_line {
   }
 
   void add_plan() {
-    CLI::App& c = command(app_, "plan", "Show the plan for a shape, with no device", [this] { return run_plan(plan_, json); });
+    CLI::App& c = command(app_, "plan", "Show the plan for a shape, with no device",
+                          [this] { return run_plan(plan_, json); });
     CLI::Option* const shape = c.add_option("--shape", plan_.shape, "MxNxK");
     c.add_option("--shapes", plan_.shapes, "A CSV with columns M, N and K")->excludes(shape);
     c.add_option("--batch", plan_.batch, "Independent problems of that shape");
-    c.add_option("--arch", plan_.architecture, "Default gfx1250")->transform(one_of({"gfx1250", "sm_90"}));
-    c.add_option("--cu-count", plan_.compute_units, "Default 256, or 132 for sm_90")->check(CLI::Range(1, 65536));
+    c.add_option("--arch", plan_.architecture, "Default gfx1250")
+        ->transform(one_of({"gfx1250", "sm_90"}));
+    c.add_option("--cu-count", plan_.compute_units, "Default 256, or 132 for sm_90")
+        ->check(CLI::Range(1, 65536));
     c.add_option("--table", plan_.table, "A table from tdm tune");
     c.add_flag("--explain", plan_.explain, "Say why");
     add_plan_flags(c, plan_);
   }
 
   void add_timing() {
-    CLI::App& b = command(app_, "bench", "Time the GEMM on a real GPU; CSV out", [this] { return run_bench(bench_, json); });
+    CLI::App& b = command(app_, "bench", "Time the GEMM on a real GPU; CSV out",
+                          [this] { return run_bench(bench_, json); });
     b.add_option("--shapes", bench_.shapes, "A CSV with columns M, N and K")->required();
-    b.add_option("--peer", bench_.peer, "Time this too, in the same run")->transform(one_of({"cublas"}));
+    b.add_option("--peer", bench_.peer, "Time this too, in the same run")
+        ->transform(one_of({"cublas"}));
     b.add_option("--out", bench_.out, "Write the CSV here");
     b.add_option("--table", bench_.table, "A table from tdm tune");
     add_device_flags(b, bench_);
     add_plan_flags(b, bench_);
 
-    CLI::App& t = command(app_, "tune", "Find the fastest kernel for each shape on a real GPU", [this] { return run_tune(tune_, json); });
+    CLI::App& t = command(app_, "tune", "Find the fastest kernel for each shape on a real GPU",
+                          [this] { return run_tune(tune_, json); });
     t.add_option("--shapes", tune_.shapes, "A CSV with columns M, N and K")->required();
-    t.add_option("--out", tune_.out, "The table. Shapes that it already has are kept and skipped")->required();
-    t.add_option("--candidates", tune_.candidates, "How many of the planner's best to measure; default 48")->check(CLI::Range(1, 100000));
+    t.add_option("--out", tune_.out, "The table. Shapes that it already has are kept and skipped")
+        ->required();
+    t.add_option("--candidates", tune_.candidates,
+                 "How many of the planner's best to measure; default 48")
+        ->check(CLI::Range(1, 100000));
     t.add_option("--log", tune_.log, "Write every measurement to this CSV");
     t.add_flag("--restart", tune_.restart, "Measure again the shapes that the table has");
     add_device_flags(t, tune_);
@@ -122,62 +148,94 @@ class command_line {
   }
 
   void add_desc() {
-    CLI::App& group = *app_.add_subcommand("desc", "Encode, decode, check and draw descriptors")->require_subcommand(1);
-    command(group, "encode", "Fields to words", [this] { return run_desc_encode(desc_); }).add_option("FILE", desc_.files)->required()->expected(1);
-    command(group, "decode", "Words to fields", [this] { return run_desc_decode(desc_); }).add_option("FILE", desc_.files)->required()->expected(1);
-    CLI::App& check = command(group, "check", "Apply every rule and known erratum", [this] { return run_desc_check(desc_, json); });
+    CLI::App& group = *app_.add_subcommand("desc", "Encode, decode, check and draw descriptors")
+                           ->require_subcommand(1);
+    command(group, "encode", "Fields to words", [this] { return run_desc_encode(desc_); })
+        .add_option("FILE", desc_.files)
+        ->required()
+        ->expected(1);
+    command(group, "decode", "Words to fields", [this] { return run_desc_decode(desc_); })
+        .add_option("FILE", desc_.files)
+        ->required()
+        ->expected(1);
+    CLI::App& check = command(group, "check", "Apply every rule and known erratum",
+                              [this] { return run_desc_check(desc_, json); });
     check.add_option("FILE", desc_.files, "Fields or words")->required();
-    check.add_option("--cluster", desc_.cluster, "X[xY]: check masks against this shape; 1 is no cluster");
-    check.add_option("--lds-bytes", desc_.lds_bytes, "The workgroup's LDS; default 327680")->check(CLI::Range(1, 327680));
+    check.add_option("--cluster", desc_.cluster,
+                     "X[xY]: check masks against this shape; 1 is no cluster");
+    check.add_option("--lds-bytes", desc_.lds_bytes, "The workgroup's LDS; default 327680")
+        ->check(CLI::Range(1, 327680));
     check.add_flag("--early-silicon", desc_.early_silicon, "Apply the errata of revision A0");
     check.add_flag("--strict", desc_.strict, "Warnings fail too");
     check.add_option("--junit", desc_.junit, "Write a JUnit report here; - is standard output");
-    CLI::App& map = command(group, "map", "Draw which global bytes land where in LDS", [this] { return run_desc_map(desc_, json); });
+    CLI::App& map = command(group, "map", "Draw which global bytes land where in LDS",
+                            [this] { return run_desc_map(desc_, json); });
     map.add_option("FILE", desc_.files, "Fields or words")->required()->expected(1);
     map.add_option("--out", desc_.out, "The SVG file")->required();
-    map.add_option("--index", desc_.index, "Which descriptor of a list, from 1; default the first")->check(CLI::Range(1, INT32_MAX));
+    map.add_option("--index", desc_.index, "Which descriptor of a list, from 1; default the first")
+        ->check(CLI::Range(1, INT32_MAX));
     for (CLI::App* each : {&check, &map}) {
-      each->add_option("--direction", desc_.direction, "Default: what the file says, else load")->transform(one_of({"load", "store"}));
+      each->add_option("--direction", desc_.direction, "Default: what the file says, else load")
+          ->transform(one_of({"load", "store"}));
     }
   }
 
   void add_sim() {
-    CLI::App& c = command(app_, "sim", "Run a HIP program's gfx1250 code on the simulator: tdm sim [OPTIONS] -- PROGRAM ARGS...", [this] { return run_sim(sim_, json); });
+    CLI::App& c = command(
+        app_, "sim",
+        "Run a HIP program's gfx1250 code on the simulator: tdm sim [OPTIONS] -- PROGRAM ARGS...",
+        [this] { return run_sim(sim_, json); });
     c.add_option("PROGRAM", sim_.command, "And its arguments");
     c.add_option("--trace", sim_.trace, "Write a timeline for Perfetto");
     c.add_option("--descriptors", sim_.descriptors, "Write every descriptor that was issued");
-    c.add_flag("--summary", sim_.summary, "Print instructions, bytes and bank conflicts for each kernel");
+    c.add_flag("--summary", sim_.summary,
+               "Print instructions, bytes and bank conflicts for each kernel");
     c.add_flag("--no-check", sim_.no_check, "Do not look for races and broken rules");
     c.add_flag("--strict", sim_.strict, "Warnings fail too");
-    c.add_option("--threads", sim_.settings.threads, "Default: one for each core")->check(CLI::Range(1, 1024));
-    c.add_option("--max-instructions", sim_.settings.max_instructions, "For one wave; default 200000000")->check(CLI::PositiveNumber);
+    c.add_option("--threads", sim_.settings.threads, "Default: one for each core")
+        ->check(CLI::Range(1, 1024));
+    c.add_option("--max-instructions", sim_.settings.max_instructions,
+                 "For one wave; default 200000000")
+        ->check(CLI::PositiveNumber);
   }
 
   void add_isa() {
     using tdm::isa::request;
-    CLI::App& group = *app_.add_subcommand("isa", "Inspect the device code of a binary")->require_subcommand(1);
-    const auto add = [&](const char* name, const char* about, request::verb verb, int files) -> CLI::App& {
+    CLI::App& group =
+        *app_.add_subcommand("isa", "Inspect the device code of a binary")->require_subcommand(1);
+    const auto add = [&](const char* name, const char* about, request::verb verb,
+                         int files) -> CLI::App& {
       CLI::App& c = command(group, name, about, [this, verb] {
         isa_.what = verb;
         isa_.json = json;
         return run_isa(isa_);
       });
-      c.add_option(files == 1 ? "BINARY" : "BINARIES", isa_.files, "An executable, library, object file or code object")->required()->expected(files);
+      c.add_option(files == 1 ? "BINARY" : "BINARIES", isa_.files,
+                   "An executable, library, object file or code object")
+          ->required()
+          ->expected(files);
       c.add_option("--target", isa_.target, "Only code for this processor, such as gfx1250");
-      if (verb != request::verb::check) c.add_option("--filter", isa_.filter, "Only kernels whose names hold this; * and ? are wild");
+      if (verb != request::verb::check)
+        c.add_option("--filter", isa_.filter,
+                     "Only kernels whose names hold this; * and ? are wild");
       return c;
     };
-    add("report", "Resources and hot loops of each kernel", request::verb::report, 1).add_option("--write-rules", isa_.rules, "Write a starting rules file");
-    add("check", "Hold kernels to the limits in a rules file", request::verb::check, 1).add_option("--rules", isa_.rules, "A CSV: kernel, figure, min, max")->required();
+    add("report", "Resources and hot loops of each kernel", request::verb::report, 1)
+        .add_option("--write-rules", isa_.rules, "Write a starting rules file");
+    add("check", "Hold kernels to the limits in a rules file", request::verb::check, 1)
+        .add_option("--rules", isa_.rules, "A CSV: kernel, figure, min, max")
+        ->required();
     add("diff", "Which kernels differ between OLD and NEW", request::verb::diff, 2);
   }
 
   void add_selftest() {
-    CLI::App& c = command(app_, "selftest", "Test a card, safest checks first", [this] { return run_selftest(selftest_, json); });
+    CLI::App& c = command(app_, "selftest", "Test a card, safest checks first",
+                          [this] { return run_selftest(selftest_, json); });
     c.add_flag("--risky", selftest_.risky, "Also run what is reported to hang a card");
     c.add_flag("--no-clusters", selftest_.no_clusters, "For early silicon");
     c.add_option("--only", selftest_.only, "Only checks whose names hold this");
-    c.add_option("--time-limit", selftest_.time_limit, "Seconds for each check; default 60")->check(CLI::Range(1, 86400));
+    c.add_option("--time-limit", selftest_.time_limit, "Seconds for each check; default 60")
+        ->check(CLI::Range(1, 86400));
     c.add_option("--out", selftest_.out, "The report; default tdm-selftest.json");
     add_device_flags(c, selftest_);
   }

@@ -5,21 +5,28 @@
 namespace tdm::cli {
 
 int run_plan(const plan_command_flags& flags, bool json) {
-  if (flags.shape.empty() && flags.shapes.empty()) throw invalid_argument("give --shape MxNxK or --shapes FILE");
+  if (flags.shape.empty() && flags.shapes.empty())
+    throw invalid_argument("give --shape MxNxK or --shapes FILE");
   const bool hopper = flags.architecture == "sm_90";
-  const gemm::device_model device{hopper ? target::hopper : target::gfx1250, flags.compute_units != 0 ? flags.compute_units : hopper ? 132 : 256};
+  const gemm::device_model device{hopper ? target::hopper : target::gfx1250,
+                                  flags.compute_units != 0 ? flags.compute_units
+                                  : hopper                 ? 132
+                                                           : 256};
   gemm::problem pattern = pattern_of(flags);
   pattern.batch = flags.batch;
   const gemm::tuning_table table = table_of(flags);
-  const auto shapes = flags.shapes.empty() ? std::vector{toolkit::listed_shape{"", toolkit::parse_shape(flags.shape, pattern)}}
-                                           : toolkit::read_shapes(flags.shapes, pattern);
+  const auto shapes =
+      flags.shapes.empty()
+          ? std::vector{toolkit::listed_shape{"", toolkit::parse_shape(flags.shape, pattern)}}
+          : toolkit::read_shapes(flags.shapes, pattern);
   io::json all = io::json::array();
   std::string text;
   for (const auto& [set, what] : shapes) {
     const gemm::plan chosen = table.make_plan(what, device, options_of(flags));
     all.push_back(to_json(chosen));
     if (flags.explain) all.back()["why"] = explain(chosen);
-    text += fmt::format("{}x{}x{}: {}\n{}", what.m, what.n, what.k, describe(chosen), all.back().value("why", ""));
+    text += fmt::format("{}x{}x{}: {}\n{}", what.m, what.n, what.k, describe(chosen),
+                        all.back().value("why", ""));
   }
   json ? print(flags.shapes.empty() ? all[0] : all) : io::write_file("-", text);
   return fine;

@@ -16,7 +16,8 @@ void print(const io::json& value);
 void refuse_stdout_with_json(const std::string& path, const char* flag, bool json);
 
 /// A problem with everything but its sizes.
-gemm::problem pattern_of(const plan_flags& flags, gemm::data_type default_output = gemm::data_type::bf16);
+gemm::problem pattern_of(const plan_flags& flags,
+                         gemm::data_type default_output = gemm::data_type::bf16);
 gemm::options options_of(const plan_flags& flags);
 /// Empty without `--table`, so that it leaves every choice to the planner.
 gemm::tuning_table table_of(const plan_flags& flags);

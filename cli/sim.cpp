@@ -4,7 +4,8 @@
 namespace tdm::cli {
 
 int run_sim(const sim_flags& flags, bool json) {
-  if (flags.command.empty()) throw invalid_argument("give a program: tdm sim [OPTIONS] -- PROGRAM ARGS...");
+  if (flags.command.empty())
+    throw invalid_argument("give a program: tdm sim [OPTIONS] -- PROGRAM ARGS...");
   refuse_stdout_with_json(flags.trace, "--trace", json);
   refuse_stdout_with_json(flags.descriptors, "--descriptors", json);
   sim::options settings = flags.settings;
@@ -14,7 +15,8 @@ int run_sim(const sim_flags& flags, bool json) {
   settings.count_conflicts = flags.summary || settings.trace;
   const bool needs_stdout = json || flags.trace == "-" || flags.descriptors == "-";
 
-  const toolkit::simulation run({.command = flags.command, .output_to_stderr = needs_stdout}, settings);
+  const toolkit::simulation run({.command = flags.command, .output_to_stderr = needs_stdout},
+                                settings);
   if (!run.launched_anything()) fmt::print(stderr, "tdm sim: the program launched no kernel\n");
   if (settings.trace) io::write_file(flags.trace, run.trace());
   if (settings.record_descriptors) io::write_file(flags.descriptors, io::pretty(run.descriptors()));

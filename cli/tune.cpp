@@ -6,11 +6,16 @@
 namespace tdm::cli {
 
 int run_tune(const tune_flags& flags, bool json) {
-  const std::vector<toolkit::listed_shape> shapes = toolkit::read_shapes(flags.shapes, pattern_of(flags));
-  if (flags.out == "-") throw invalid_argument("--out must be a file: it is saved after each shape, so that a run can resume");
+  const std::vector<toolkit::listed_shape> shapes =
+      toolkit::read_shapes(flags.shapes, pattern_of(flags));
+  if (flags.out == "-")
+    throw invalid_argument(
+        "--out must be a file: it is saved after each shape, so that a run can resume");
   io::require_writable(flags.out);
   refuse_stdout_with_json(flags.log, "--log", json);
-  gemm::tuning_table table = std::filesystem::exists(flags.out) ? gemm::tuning_table::load(flags.out) : gemm::tuning_table{};
+  gemm::tuning_table table = std::filesystem::exists(flags.out)
+                                 ? gemm::tuning_table::load(flags.out)
+                                 : gemm::tuning_table{};
   toolkit::backend& device = device_of(flags);
   toolkit::require_timing(device, shapes);
 
@@ -19,28 +24,40 @@ int run_tune(const tune_flags& flags, bool json) {
   int measured = 0;
   int wrong = 0;
   for (const auto& [set, what] : shapes) {
-    const std::string label = fmt::format("[{}/{}] {}x{}x{}", ++seen, shapes.size(), what.m, what.n, what.k);
+    const std::string label =
+        fmt::format("[{}/{}] {}x{}x{}", ++seen, shapes.size(), what.m, what.n, what.k);
     if (!flags.restart && table.find(what, device.model()) != nullptr) {
       fmt::print(stderr, "{}: already in the table\n", label);
       continue;
     }
-    const std::vector<toolkit::tuning_result> results = toolkit::tune(device, what, options_of(flags), flags.candidates);
+    const std::vector<toolkit::tuning_result> results =
+        toolkit::tune(device, what, options_of(flags), flags.candidates);
     for (const auto& [candidate, microseconds, correct] : results) {
-      log += fmt::format("{},{},{},{},{},{:.3f},{:.3f},{}\n", what.m, what.n, what.k, candidate.kernel_name(), candidate.splits, microseconds, candidate.cost, correct);
+      log += fmt::format("{},{},{},{},{},{:.3f},{:.3f},{}\n", what.m, what.n, what.k,
+                         candidate.kernel_name(), candidate.splits, microseconds, candidate.cost,
+                         correct);
       if (!correct) fmt::print(stderr, "{}: WRONG result from {}\n", label, describe(candidate));
       wrong += correct ? 0 : 1;
     }
     if (const toolkit::tuning_result& best = results.front(); best.correct) {
-      table.add({device.model(), what, best.candidate.kernel_name(), best.candidate.splits, best.microseconds});
+      table.add({device.model(), what, best.candidate.kernel_name(), best.candidate.splits,
+                 best.microseconds});
       table.save(flags.out);
       ++measured;
-      fmt::print(stderr, "{}: {:.2f} us with {} and {} splits, the best of {}\n", label, best.microseconds, best.candidate.kernel_name(),
-                 best.candidate.splits, results.size());
+      fmt::print(stderr, "{}: {:.2f} us with {} and {} splits, the best of {}\n", label,
+                 best.microseconds, best.candidate.kernel_name(), best.candidate.splits,
+                 results.size());
     }
     if (!flags.log.empty() && flags.log != "-") io::write_file(flags.log, log);
   }
   if (flags.log == "-") io::write_file("-", log);
-  if (json) print({{"ok", wrong == 0}, {"device", device.name()}, {"table", flags.out}, {"measured", measured}, {"rows", table.rows().size()}, {"wrong", wrong}});
+  if (json)
+    print({{"ok", wrong == 0},
+           {"device", device.name()},
+           {"table", flags.out},
+           {"measured", measured},
+           {"rows", table.rows().size()},
+           {"wrong", wrong}});
   return wrong == 0 ? fine : check_failed;
 }
 

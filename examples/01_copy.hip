@@ -10,6 +10,7 @@ int example() {
   const tdm::device_array<float> in(values);
   const tdm::device_array<float> out(values.size());
   tdm::launch(copy, {.grid = 2, .waves = ring::waves, .lds_bytes = sizeof(ring::storage)},
-              view::bind({in.data(), {rows, columns}}), view::bind({out.data(), {rows, columns}}), 5);
+              view::bind({in.data(), {rows, columns}}), view::bind({out.data(), {rows, columns}}),
+              5);
   return verify(out.to_host(), [&](int i) { return values[i]; });
 }

@@ -14,7 +14,8 @@ struct storage {
   stores::storage out;
 };
 
-TDM_KERNEL void transpose(TDM_ARGUMENT view::argument in, TDM_ARGUMENT view::argument out, int steps) {
+TDM_KERNEL void transpose(TDM_ARGUMENT view::argument in, TDM_ARGUMENT view::argument out,
+                          int steps) {
   auto& lds = tdm::shared<storage>();
   const int strip = 32 * tdm::workgroup_id().x;
   loads pipe{lds.in, view{in, {strip, 0}}.along<1>()};
@@ -35,6 +36,7 @@ int example() {
   const tdm::device_array<float> in(values);
   const tdm::device_array<float> out(values.size());
   tdm::launch(transpose, {.grid = 3, .waves = loads::waves, .lds_bytes = sizeof(storage)},
-              view::bind({in.data(), {rows, columns}}), view::bind({out.data(), {columns, rows}}), 7);
+              view::bind({in.data(), {rows, columns}}), view::bind({out.data(), {columns, rows}}),
+              7);
   return verify(out.to_host(), [&](int i) { return values[i % rows * columns + i / rows]; });
 }

@@ -9,7 +9,8 @@ constexpr int hidden = 128;
 using both = tdm::window<float, tdm::tile<2, 4, hidden>>;
 using ring = pipeline::ring<pipeline::operands<both>, pipeline::stages<3>, pipeline::waves<4>>;
 
-TDM_KERNEL void rmsnorm(TDM_ARGUMENT both::argument in, const float* weight, float* out, int tokens) {
+TDM_KERNEL void rmsnorm(TDM_ARGUMENT both::argument in, const float* weight, float* out,
+                        int tokens) {
   ring pipe{tdm::shared<ring::storage>(), both{in}.along<1>()};
   pipe.run((tokens + 3) / 4, [&](const both::buffer& tile, int step) {
     const int row = tdm::wave_id();
@@ -32,7 +33,8 @@ int example() {
   const tdm::device_array<float> in(values);
   const tdm::device_array<float> weight(weights);
   const tdm::device_array<float> out(values.size() / 2);
-  tdm::launch(rmsnorm, {.waves = ring::waves, .lds_bytes = sizeof(ring::storage)}, both::bind({in.data(), {2, tokens, hidden}}), weight.data(), out.data(), tokens);
+  tdm::launch(rmsnorm, {.waves = ring::waves, .lds_bytes = sizeof(ring::storage)},
+              both::bind({in.data(), {2, tokens, hidden}}), weight.data(), out.data(), tokens);
   const auto sum_at = [&](int i) { return double{values[i]} + values[tokens * hidden + i]; };
   const auto expected = [&](int i) {
     double squares = 0;

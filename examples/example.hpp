@@ -13,7 +13,8 @@
 template <class T = float>
 std::vector<T> numbers(int count, int largest = 1000) {
   std::vector<T> values(count);
-  for (int i = 0; i < count; ++i) values[i] = T(static_cast<float>((i * 2654435761U >> 8) % (largest + 1)));
+  for (int i = 0; i < count; ++i)
+    values[i] = T(static_cast<float>((i * 2654435761U >> 8) % (largest + 1)));
   return values;
 }
 

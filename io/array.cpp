@@ -39,24 +39,29 @@ constexpr element_type element(std::string_view npy, std::string_view safetensor
 
 // NumPy has no bfloat16. ml_dtypes saves its own as two bytes of no stated type.
 constexpr element_type element_types[] = {
-    element<float>("f4", "F32"),         element<double>("f8", "F64"),        element<f16>("f2", "F16"),
-    element<bf16>("V2", "BF16"),         element<std::int8_t>("i1", "I8"),    element<std::uint8_t>("u1", "U8"),
-    element<std::int16_t>("i2", "I16"),  element<std::uint16_t>("u2", "U16"), element<std::int32_t>("i4", "I32"),
-    element<std::uint32_t>("u4", "U32"), element<std::int64_t>("i8", "I64"),  element<std::uint64_t>("u8", "U64"),
+    element<float>("f4", "F32"),        element<double>("f8", "F64"),
+    element<f16>("f2", "F16"),          element<bf16>("V2", "BF16"),
+    element<std::int8_t>("i1", "I8"),   element<std::uint8_t>("u1", "U8"),
+    element<std::int16_t>("i2", "I16"), element<std::uint16_t>("u2", "U16"),
+    element<std::int32_t>("i4", "I32"), element<std::uint32_t>("u4", "U32"),
+    element<std::int64_t>("i8", "I64"), element<std::uint64_t>("u8", "U64"),
     element<std::uint8_t>("b1", "BOOL")};
 
-const element_type& find_type(std::string_view element_type::*naming, std::string_view name) {
+const element_type& find_type(std::string_view element_type::* naming, std::string_view name) {
   const auto* const found = std::ranges::find(element_types, name, naming);
   if (found == std::end(element_types)) {
-    throw invalid_argument("the element type is " + io::quoted(name) + "; it must be a real number of 16 to 64 bits, or an integer");
+    throw invalid_argument("the element type is " + io::quoted(name) +
+                           "; it must be a real number of 16 to 64 bits, or an integer");
   }
   return *found;
 }
 
-std::string_view take(std::string_view bytes, std::uint64_t offset, std::uint64_t size, std::string_view what) {
+std::string_view take(std::string_view bytes, std::uint64_t offset, std::uint64_t size,
+                      std::string_view what) {
   if (offset > bytes.size() || size > bytes.size() - offset) {
-    throw invalid_argument(fmt::format("the file is truncated: {} needs {} bytes, and {} are left", what, size,
-                                       bytes.size() - std::min<std::uint64_t>(offset, bytes.size())));
+    throw invalid_argument(
+        fmt::format("the file is truncated: {} needs {} bytes, and {} are left", what, size,
+                    bytes.size() - std::min<std::uint64_t>(offset, bytes.size())));
   }
   return bytes.substr(offset, size);
 }
@@ -77,16 +82,19 @@ std::size_t count_of(const std::vector<std::int64_t>& shape) {
   return count;
 }
 
-array decode(std::vector<std::int64_t> shape, std::string_view bytes, const element_type& type, bool big_endian, bool column_major) {
+array decode(std::vector<std::int64_t> shape, std::string_view bytes, const element_type& type,
+             bool big_endian, bool column_major) {
   const std::size_t count = count_of(shape);
   bytes = take(bytes, 0, count * type.size, "the data");
   array out{std::move(shape), std::vector<float>(count)};
   for (std::size_t i = 0; i < count; ++i) {
     char element[8];
     std::memcpy(element, &bytes[i * type.size], type.size);
-    if (big_endian) std::reverse_copy(&bytes[i * type.size], &bytes[i * type.size] + type.size, element);
+    if (big_endian)
+      std::reverse_copy(&bytes[i * type.size], &bytes[i * type.size] + type.size, element);
     std::size_t place = column_major ? 0 : i;
-    for (std::size_t k = 0, rest = i; column_major && k < out.shape.size(); rest /= out.shape[k++]) {
+    for (std::size_t k = 0, rest = i; column_major && k < out.shape.size();
+         rest /= out.shape[k++]) {
       place = place * out.shape[k] + rest % out.shape[k];
     }
     out.values[place] = type.read(element);
@@ -95,7 +103,8 @@ array decode(std::vector<std::int64_t> shape, std::string_view bytes, const elem
 }
 
 /// The text after a key of the header's Python dictionary, up to one of `ends`.
-std::string_view header_value(std::string_view header, const std::string& key, std::string_view ends) {
+std::string_view header_value(std::string_view header, const std::string& key,
+                              std::string_view ends) {
   const std::size_t colon = header.find(':', header.find(key));
   if (colon == std::string_view::npos) throw invalid_argument("the .npy header has no " + key);
   const std::string_view rest = trimmed(header.substr(colon + 1));
@@ -106,8 +115,10 @@ std::string_view header_value(std::string_view header, const std::string& key, s
 class mapped_file {
  public:
   explicit mapped_file(const std::string& path) {
-    struct stat status {};
-    const int file = path == "-" || stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ? -1 : open(path.c_str(), O_RDONLY | O_CLOEXEC);
+    struct stat status{};
+    const int file = path == "-" || stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)
+                         ? -1
+                         : open(path.c_str(), O_RDONLY | O_CLOEXEC);
     if (file >= 0) {
       size_ = status.st_size;
       mapping_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file, 0);
@@ -122,7 +133,8 @@ class mapped_file {
   }
 
   [[nodiscard]] std::string_view bytes() const {
-    return mapping_ == MAP_FAILED ? std::string_view(copy_) : std::string_view(static_cast<const char*>(mapping_), size_);
+    return mapping_ == MAP_FAILED ? std::string_view(copy_)
+                                  : std::string_view(static_cast<const char*>(mapping_), size_);
   }
 
  private:
@@ -134,45 +146,60 @@ class mapped_file {
 }  // namespace
 
 array parse_npy(std::string_view bytes) {
-  if (take(bytes, 0, npy_magic.size(), "the header") != npy_magic) throw invalid_argument("this is not a .npy file");
+  if (take(bytes, 0, npy_magic.size(), "the header") != npy_magic)
+    throw invalid_argument("this is not a .npy file");
   const int version = static_cast<unsigned char>(take(bytes, 6, 2, "the header")[0]);
   detail::require_range("the .npy version", version, 1, 3);
   const std::size_t length_size = version == 1 ? 2 : 4;
-  const std::string_view header = take(bytes, 8 + length_size, little_endian(take(bytes, 8, length_size, "the header")), "the header");
+  const std::string_view header =
+      take(bytes, 8 + length_size, little_endian(take(bytes, 8, length_size, "the header")),
+           "the header");
   const std::string_view type = header_value(header, "descr", "'\"");
   const std::string_view extents = header_value(header, "shape", ")");
-  if (type.size() < 3 || !extents.starts_with('(')) throw invalid_argument("the .npy header does not describe a plain array");
+  if (type.size() < 3 || !extents.starts_with('('))
+    throw invalid_argument("the .npy header does not describe a plain array");
   std::vector<std::int64_t> shape;
   for (std::string_view rest = extents.substr(1); !trimmed(rest).empty();) {
     const std::size_t comma = std::min(rest.find(','), rest.size());
-    shape.push_back(parse_integer("an extent", rest.substr(0, std::min(comma, rest.find('L'))), 0, max_values));
+    shape.push_back(
+        parse_integer("an extent", rest.substr(0, std::min(comma, rest.find('L'))), 0, max_values));
     rest.remove_prefix(std::min(comma + 1, rest.size()));
   }
-  return decode(std::move(shape), bytes.substr(8 + length_size + header.size()), find_type(&element_type::npy, type.substr(2)),
-                type[1] == '>', header_value(header, "fortran_order", ",}").starts_with("True"));
+  return decode(std::move(shape), bytes.substr(8 + length_size + header.size()),
+                find_type(&element_type::npy, type.substr(2)), type[1] == '>',
+                header_value(header, "fortran_order", ",}").starts_with("True"));
 }
 
 array parse_safetensors(std::string_view bytes, std::string_view name) {
   const std::uint64_t length = little_endian(take(bytes, 0, 8, "the header"));
-  if (length > max_text_bytes) throw invalid_argument("this is neither a .npy nor a .safetensors file");
+  if (length > max_text_bytes)
+    throw invalid_argument("this is neither a .npy nor a .safetensors file");
   json header = parse_json(take(bytes, 8, length, "the header"));
   if (!header.is_object()) throw invalid_argument("the .safetensors header is not an object");
   header.erase("__metadata__");
-  const auto entry = name.empty() && header.size() == 1 ? header.begin() : header.find(std::string(name));
+  const auto entry =
+      name.empty() && header.size() == 1 ? header.begin() : header.find(std::string(name));
   if (entry == header.end()) {
     std::vector<std::string> names;
-    for (auto each = header.begin(); each != header.end() && names.size() < 8; ++each) names.push_back(io::quoted(each.key()));
-    throw invalid_argument(fmt::format("{}; of its {} tensors, give one after a colon: {}",
-                                       name.empty() ? "no tensor is named" : "it has no tensor " + io::quoted(name), header.size(), fmt::join(names, ", ")));
+    for (auto each = header.begin(); each != header.end() && names.size() < 8; ++each)
+      names.push_back(io::quoted(each.key()));
+    throw invalid_argument(
+        fmt::format("{}; of its {} tensors, give one after a colon: {}",
+                    name.empty() ? "no tensor is named" : "it has no tensor " + io::quoted(name),
+                    header.size(), fmt::join(names, ", ")));
   }
   try {
     const auto offsets = entry->at("data_offsets").get<std::array<std::uint64_t, 2>>();
-    const element_type& type = find_type(&element_type::safetensors, entry->at("dtype").get<std::string>());
+    const element_type& type =
+        find_type(&element_type::safetensors, entry->at("dtype").get<std::string>());
     auto shape = entry->at("shape").get<std::vector<std::int64_t>>();
     if (offsets[1] - offsets[0] != count_of(shape) * type.size) {
-      detail::refuse("the span of data_offsets", offsets[1] - offsets[0], std::to_string(count_of(shape) * type.size) + " for this shape");
+      detail::refuse("the span of data_offsets", offsets[1] - offsets[0],
+                     std::to_string(count_of(shape) * type.size) + " for this shape");
     }
-    return decode(std::move(shape), take(bytes.substr(8 + length), offsets[0], offsets[1] - offsets[0], "the data"), type, false, false);
+    return decode(std::move(shape),
+                  take(bytes.substr(8 + length), offsets[0], offsets[1] - offsets[0], "the data"),
+                  type, false, false);
   } catch (const json::exception&) {
     throw invalid_argument("the tensor's entry needs a dtype, a shape and two data_offsets");
   }
@@ -181,25 +208,35 @@ array parse_safetensors(std::string_view bytes, std::string_view name) {
 array read_array(const std::string& specification) {
   constexpr std::string_view suffix = ".safetensors:";
   const std::size_t found = lower_case(specification).find(suffix);
-  const std::size_t colon = found != std::string::npos ? found + suffix.size() - 1 : specification.starts_with("-:") ? 1 : specification.size();
+  const std::size_t colon = found != std::string::npos        ? found + suffix.size() - 1
+                            : specification.starts_with("-:") ? 1
+                                                              : specification.size();
   const std::string path = specification.substr(0, colon);
   const mapped_file file(path);
   try {
-    if (file.bytes().starts_with("PK")) throw invalid_argument("this is a zip archive, such as .npz or .pt; save the array with numpy.save");
-    if (file.bytes().starts_with(npy_magic) || lower_case(path).ends_with(".npy")) return parse_npy(file.bytes());
-    return parse_safetensors(file.bytes(), std::string_view(specification).substr(std::min(colon + 1, specification.size())));
+    if (file.bytes().starts_with("PK"))
+      throw invalid_argument(
+          "this is a zip archive, such as .npz or .pt; save the array with numpy.save");
+    if (file.bytes().starts_with(npy_magic) || lower_case(path).ends_with(".npy"))
+      return parse_npy(file.bytes());
+    return parse_safetensors(
+        file.bytes(),
+        std::string_view(specification).substr(std::min(colon + 1, specification.size())));
   } catch (const invalid_argument& problem) {
     throw invalid_argument(display_name(path) + ": " + problem.what());
   }
 }
 
 std::string to_npy(const array& data, bool half) {
-  std::string header = fmt::format("{{'descr': '<f{}', 'fortran_order': False, 'shape': ({},), }}", half ? 2 : 4, fmt::join(data.shape, ", "));
+  std::string header = fmt::format("{{'descr': '<f{}', 'fortran_order': False, 'shape': ({},), }}",
+                                   half ? 2 : 4, fmt::join(data.shape, ", "));
   header.append(63 - (header.size() + 10) % 64, ' ').push_back('\n');
-  std::string bytes = std::string(npy_magic) + '\1' + '\0' + static_cast<char>(header.size()) + static_cast<char>(header.size() >> 8) + header;
+  std::string bytes = std::string(npy_magic) + '\1' + '\0' + static_cast<char>(header.size()) +
+                      static_cast<char>(header.size() >> 8) + header;
   for (const float value : data.values) {
     const f16 narrow(value);
-    half ? bytes.append(reinterpret_cast<const char*>(&narrow), 2) : bytes.append(reinterpret_cast<const char*>(&value), 4);
+    half ? bytes.append(reinterpret_cast<const char*>(&narrow), 2)
+         : bytes.append(reinterpret_cast<const char*>(&value), 4);
   }
   return bytes;
 }

@@ -14,7 +14,8 @@ struct array {
   std::vector<float> values;
 };
 
-/// Reads `FILE.npy` or `FILE.safetensors:NAME`. The name may be left out if the file has one tensor.
+/// Reads `FILE.npy` or `FILE.safetensors:NAME`. The name may be left out if the file has one
+/// tensor.
 array read_array(const std::string& specification);
 
 array parse_npy(std::string_view bytes);

@@ -17,17 +17,21 @@ namespace {
 namespace fs = std::filesystem;
 
 [[noreturn]] void fail(const char* verb, const std::string& path, int code) {
-  throw invalid_argument(std::string("cannot ") + verb + " " + display_name(path) + ": " + std::strerror(code));
+  throw invalid_argument(std::string("cannot ") + verb + " " + display_name(path) + ": " +
+                         std::strerror(code));
 }
 
 std::string from_utf16(std::string_view bytes, bool big_endian) {
   std::string text;
   for (std::size_t i = 0; i + 1 < bytes.size(); i += 2) {
-    const auto byte = [&](bool high) { return static_cast<unsigned char>(bytes[i + (high != big_endian ? 1 : 0)]); };
+    const auto byte = [&](bool high) {
+      return static_cast<unsigned char>(bytes[i + (high != big_endian ? 1 : 0)]);
+    };
     unsigned code = byte(true) << 8 | byte(false);
     if (code >= 0xd800 && code < 0xe000) code = 0xfffd;
     if (code >= 0x800) text += static_cast<char>(0xe0 | code >> 12);
-    if (code >= 0x80) text += static_cast<char>(code >= 0x800 ? 0x80 | (code >> 6 & 63) : 0xc0 | code >> 6);
+    if (code >= 0x80)
+      text += static_cast<char>(code >= 0x800 ? 0x80 | (code >> 6 & 63) : 0xc0 | code >> 6);
     text += static_cast<char>(code >= 0x80 ? 0x80 | (code & 63) : code);
   }
   return text;
@@ -46,9 +50,13 @@ std::string display_name(const std::string& path) { return path == "-" ? "standa
 
 std::string read_file(const std::string& path, std::uint64_t max_bytes) {
   const auto close = [](std::FILE* file) { return file == stdin ? 0 : std::fclose(file); };
-  const std::unique_ptr<std::FILE, decltype(close)> file(path == "-" ? stdin : std::fopen(path.c_str(), "rb"), close);
+  const std::unique_ptr<std::FILE, decltype(close)> file(
+      path == "-" ? stdin : std::fopen(path.c_str(), "rb"), close);
   if (!file) fail("read", path, errno);
-  const auto too_large = [&] { return invalid_argument(display_name(path) + " is over the limit of " + std::to_string(max_bytes) + " bytes"); };
+  const auto too_large = [&] {
+    return invalid_argument(display_name(path) + " is over the limit of " +
+                            std::to_string(max_bytes) + " bytes");
+  };
   std::string bytes;
   std::error_code no_size;
   if (const std::uintmax_t size = fs::file_size(path, no_size); path != "-" && !no_size) {
@@ -84,7 +92,8 @@ std::string normalise_text(std::string_view bytes) {
 
 std::string read_text(const std::string& path) {
   std::string text = normalise_text(read_file(path, max_text_bytes));
-  if (text.find('\0') != std::string::npos) throw invalid_argument(display_name(path) + " is not text; save it as UTF-8");
+  if (text.find('\0') != std::string::npos)
+    throw invalid_argument(display_name(path) + " is not text; save it as UTF-8");
   return text;
 }
 
@@ -93,13 +102,17 @@ void require_writable(const std::string& path) {
   std::error_code ignored;
   if (fs::is_directory(path, ignored)) fail("write", path, EISDIR);
   const fs::path folder = fs::path(path).parent_path();
-  const fs::path needed = fs::exists(path, ignored) ? fs::path(path) : folder.empty() ? "." : folder;
+  const fs::path needed = fs::exists(path, ignored) ? fs::path(path)
+                          : folder.empty()          ? "."
+                                                    : folder;
   if (access(needed.c_str(), W_OK) != 0) fail("write", path, errno);
 }
 
 void write_file(const std::string& path, std::string_view bytes) {
   if (path == "-") {
-    if (std::fwrite(bytes.data(), 1, bytes.size(), stdout) != bytes.size() || std::fflush(stdout) != 0) fail("write", "standard output", errno);
+    if (std::fwrite(bytes.data(), 1, bytes.size(), stdout) != bytes.size() ||
+        std::fflush(stdout) != 0)
+      fail("write", "standard output", errno);
     return;
   }
   require_writable(path);
@@ -109,7 +122,8 @@ void write_file(const std::string& path, std::string_view bytes) {
     if (!write_all(path, bytes)) fail("write", path, errno);
     return;
   }
-  const std::string target = fs::is_symlink(path, ignored) ? fs::weakly_canonical(path, ignored).string() : path;
+  const std::string target =
+      fs::is_symlink(path, ignored) ? fs::weakly_canonical(path, ignored).string() : path;
   const std::string temporary = target + ".tmp" + std::to_string(getpid());
   if (!write_all(temporary, bytes) || std::rename(temporary.c_str(), target.c_str()) != 0) {
     const int code = errno;
@@ -137,16 +151,20 @@ std::string quoted(std::string_view text) {
   return "'" + shown + (text.size() > longest ? "...'" : "'");
 }
 
-std::int64_t parse_integer(std::string_view field, std::string_view text, std::int64_t low, std::int64_t high) {
+std::int64_t parse_integer(std::string_view field, std::string_view text, std::int64_t low,
+                           std::int64_t high) {
   std::string_view digits = trimmed(text);
   if (digits.starts_with('+')) digits.remove_prefix(1);
   const bool hexadecimal = digits.starts_with("0x") || digits.starts_with("0X");
   if (hexadecimal) digits.remove_prefix(2);
   std::int64_t value = 0;
   const char* const end = std::to_address(digits.end());
-  const auto [stop, status] = std::from_chars(std::to_address(digits.begin()), end, value, hexadecimal ? 16 : 10);
+  const auto [stop, status] =
+      std::from_chars(std::to_address(digits.begin()), end, value, hexadecimal ? 16 : 10);
   if (status != std::errc{} || stop != end) {
-    throw invalid_argument(std::string(field) + " is " + io::quoted(text) + "; it must be a whole number from " + std::to_string(low) + " to " + std::to_string(high));
+    throw invalid_argument(std::string(field) + " is " + io::quoted(text) +
+                           "; it must be a whole number from " + std::to_string(low) + " to " +
+                           std::to_string(high));
   }
   detail::require_range(field, value, low, high);
   return value;

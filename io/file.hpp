@@ -33,6 +33,7 @@ std::string lower_case(std::string_view text);
 std::string quoted(std::string_view text);
 
 /// Decimal, or hexadecimal after "0x". Throws, naming `field`, unless it is within the range.
-std::int64_t parse_integer(std::string_view field, std::string_view text, std::int64_t low, std::int64_t high);
+std::int64_t parse_integer(std::string_view field, std::string_view text, std::int64_t low,
+                           std::int64_t high);
 
 }  // namespace tdm::io

@@ -24,10 +24,12 @@ struct screening : json::json_sax_t {
   }
 
   bool key(string_t& name) override {
-    if (!open.back().insert(name).second) throw invalid_argument("the key " + io::quoted(name) + " stands twice in one object");
+    if (!open.back().insert(name).second)
+      throw invalid_argument("the key " + io::quoted(name) + " stands twice in one object");
     return true;
   }
-  bool parse_error(std::size_t /*at*/, const std::string& /*token*/, const nlohmann::detail::exception& problem) override {
+  bool parse_error(std::size_t /*at*/, const std::string& /*token*/,
+                   const nlohmann::detail::exception& problem) override {
     const std::string_view message = problem.what();
     throw invalid_argument("bad JSON: " + std::string(message.substr(message.find("] ") + 2, 240)));
   }
@@ -44,14 +46,17 @@ struct screening : json::json_sax_t {
   bool binary(binary_t& /*value*/) override { return true; }
 };
 
-std::string plain(const json& value) { return value.dump(-1, ' ', false, json::error_handler_t::replace); }
+std::string plain(const json& value) {
+  return value.dump(-1, ' ', false, json::error_handler_t::replace);
+}
 
 void print(const json& value, std::size_t indent, std::string& out) {
   if (!value.is_structured()) {
     out += plain(value);
     return;
   }
-  const bool flat = std::none_of(value.begin(), value.end(), [](const json& each) { return each.is_structured(); }) &&
+  const bool flat = std::none_of(value.begin(), value.end(),
+                                 [](const json& each) { return each.is_structured(); }) &&
                     (value.is_array() || value.size() <= 4);
   out += value.is_array() ? '[' : '{';
   for (auto each = value.begin(); each != value.end(); ++each) {

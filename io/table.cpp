@@ -29,7 +29,9 @@ std::string column_name(std::string_view cell) {
 bool table::row::has(std::string_view column) const {
   const auto found = owner_->columns_.find(column);
   if (found == owner_->columns_.end()) return false;
-  if (found->second == twice) throw invalid_argument("two columns are named " + std::string(column) + "; rename or remove one");
+  if (found->second == twice)
+    throw invalid_argument("two columns are named " + std::string(column) +
+                           "; rename or remove one");
   return found->second < cells_.size() && !cells_[found->second].empty();
 }
 
@@ -41,20 +43,25 @@ std::string_view table::row::text(std::string_view column) const {
 int table::row::choice(std::string_view column, const std::vector<std::string_view>& words) const {
   const auto found = std::ranges::find(words, word(column));
   if (found == words.end()) {
-    throw invalid_argument(std::string(column) + " is " + quoted(text(column)) + "; it must be one of " + joined(words));
+    throw invalid_argument(std::string(column) + " is " + quoted(text(column)) +
+                           "; it must be one of " + joined(words));
   }
   return static_cast<int>(found - words.begin());
 }
 
-std::int64_t table::row::integer(std::string_view column, std::int64_t low, std::int64_t high) const {
+std::int64_t table::row::integer(std::string_view column, std::int64_t low,
+                                 std::int64_t high) const {
   std::string_view digits = text(column);
   const std::size_t mark = digits.find_first_of(".,");
   if (mark != std::string_view::npos && digits.size() - mark == 4) {
-    throw invalid_argument(std::string(column) + " is " + quoted(digits) +
-                           ", which may be a thousands separator or a decimal point; write the number without it");
+    throw invalid_argument(
+        std::string(column) + " is " + quoted(digits) +
+        ", which may be a thousands separator or a decimal point; write the number without it");
   }
   // Spreadsheets and pandas write 16 as 16.0.
-  if (mark != std::string_view::npos && digits.find_first_not_of('0', mark + 1) == std::string_view::npos) digits = digits.substr(0, mark);
+  if (mark != std::string_view::npos &&
+      digits.find_first_not_of('0', mark + 1) == std::string_view::npos)
+    digits = digits.substr(0, mark);
   return parse_integer(column, digits, low, high);
 }
 
@@ -64,7 +71,8 @@ double table::row::real(std::string_view column) const {
   double value = 0;
   const auto [stop, status] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
   if (status != std::errc{} || stop != digits.data() + digits.size() || !std::isfinite(value)) {
-    throw invalid_argument(std::string(column) + " is " + quoted(text(column)) + "; it must be a number");
+    throw invalid_argument(std::string(column) + " is " + quoted(text(column)) +
+                           "; it must be a number");
   }
   return value;
 }
@@ -110,18 +118,22 @@ bool table::take_header(const row& header, const std::vector<std::string_view>& 
     const auto [place, fresh] = columns_.emplace(column_name(header.cells_[i]), i);
     if (!fresh) place->second = twice;
   }
-  return std::ranges::all_of(required, [&](std::string_view name) { return columns_.contains(name); });
+  return std::ranges::all_of(required,
+                             [&](std::string_view name) { return columns_.contains(name); });
 }
 
-table table::parse(std::string_view text, const std::string& name, const std::vector<std::string_view>& required) {
+table table::parse(std::string_view text, const std::string& name,
+                   const std::vector<std::string_view>& required) {
   table parsed;
   parsed.name_ = name;
   for (const char separator : {',', ';', '\t', '|'}) {
     std::vector<row> rows = split(text, separator);
-    const auto header = std::ranges::find_if(rows, [&](const row& each) { return parsed.take_header(each, required); });
+    const auto header = std::ranges::find_if(
+        rows, [&](const row& each) { return parsed.take_header(each, required); });
     if (header == rows.end()) continue;
     // Files that were joined end to end repeat the header.
-    std::copy_if(header + 1, rows.end(), std::back_inserter(parsed.rows_), [&](const row& each) { return each.cells_ != header->cells_; });
+    std::copy_if(header + 1, rows.end(), std::back_inserter(parsed.rows_),
+                 [&](const row& each) { return each.cells_ != header->cells_; });
     return parsed;
   }
   throw invalid_argument(name + " has no header row with the columns " + joined(required));
@@ -137,12 +149,14 @@ void table::for_each(const std::function<void(const row&)>& visit) const {
     try {
       while (each.cells_.size() > width_ && each.cells_.back().empty()) each.cells_.pop_back();
       if (each.cells_.size() > width_) {
-        throw invalid_argument("the row has more cells than the header's " + std::to_string(width_) +
+        throw invalid_argument("the row has more cells than the header's " +
+                               std::to_string(width_) +
                                "; look for an unclosed quote, or a separator within a number");
       }
       visit(each);
     } catch (const invalid_argument& problem) {
-      throw invalid_argument(name_ + ", line " + std::to_string(each.line_) + ": " + problem.what());
+      throw invalid_argument(name_ + ", line " + std::to_string(each.line_) + ": " +
+                             problem.what());
     }
   }
 }

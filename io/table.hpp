@@ -1,5 +1,5 @@
-// CSV as spreadsheets and people save it: commas, semicolons or tabs, quotes, any letter case, titles
-// above the header, comments, blank rows and extra columns.
+// CSV as spreadsheets and people save it: commas, semicolons or tabs, quotes, any letter case,
+// titles above the header, comments, blank rows and extra columns.
 #pragma once
 
 #include <functional>
@@ -19,10 +19,14 @@ class table {
     [[nodiscard]] bool has(std::string_view column) const;
     [[nodiscard]] std::string_view text(std::string_view column) const;
     /// In lower case.
-    [[nodiscard]] std::string word(std::string_view column) const { return lower_case(text(column)); }
+    [[nodiscard]] std::string word(std::string_view column) const {
+      return lower_case(text(column));
+    }
     /// The place of the cell's word in `words`.
-    [[nodiscard]] int choice(std::string_view column, const std::vector<std::string_view>& words) const;
-    [[nodiscard]] std::int64_t integer(std::string_view column, std::int64_t low, std::int64_t high) const;
+    [[nodiscard]] int choice(std::string_view column,
+                             const std::vector<std::string_view>& words) const;
+    [[nodiscard]] std::int64_t integer(std::string_view column, std::int64_t low,
+                                       std::int64_t high) const;
     [[nodiscard]] double real(std::string_view column) const;
 
    private:
@@ -34,7 +38,8 @@ class table {
 
   /// The header is the first row that has all the `required` columns.
   static table read(const std::string& path, const std::vector<std::string_view>& required);
-  static table parse(std::string_view text, const std::string& name, const std::vector<std::string_view>& required);
+  static table parse(std::string_view text, const std::string& name,
+                     const std::vector<std::string_view>& required);
 
   /// An `invalid_argument` from `visit` gains the file's name and the line.
   void for_each(const std::function<void(const row&)>& visit) const;

@@ -23,7 +23,8 @@ double decoded(unsigned code, int exponent_bits, int mantissa_bits) {
   const int bias = (1 << (exponent_bits - 1)) - 1;
   const int exponent = static_cast<int>(code >> mantissa_bits) & ((1 << exponent_bits) - 1);
   const double fraction = std::ldexp(code & ((1U << mantissa_bits) - 1), -mantissa_bits);
-  const double size = exponent == 0 ? std::ldexp(fraction, 1 - bias) : std::ldexp(1 + fraction, exponent - bias);
+  const double size =
+      exponent == 0 ? std::ldexp(fraction, 1 - bias) : std::ldexp(1 + fraction, exponent - bias);
   return (code >> (exponent_bits + mantissa_bits)) != 0 ? -size : size;
 }
 
@@ -33,7 +34,8 @@ double element_value(element_format format, unsigned code) {
 }
 
 double scale_value(scale_format format, unsigned code) {
-  return format == scale_format::e8m0 ? std::ldexp(1, static_cast<int>(code) - 127) : decoded(code, format == scale_format::e4m3 ? 4 : 5, 3);
+  return format == scale_format::e8m0 ? std::ldexp(1, static_cast<int>(code) - 127)
+                                      : decoded(code, format == scale_format::e4m3 ? 4 : 5, 3);
 }
 
 template <class Keep>
@@ -71,26 +73,34 @@ struct operand {
     for (std::size_t i = 0; i < values.size(); ++i) {
       if (scaled && i % f.block == 0) packed_scales.push_back(scales[random() % scales.size()]);
       const unsigned code = elements[random() % elements.size()];
-      values[i] = static_cast<float>(element_value(format, code) * (scaled ? scale_value(scale, packed_scales.back()) : 1));
-      for (int done = 0, skip = static_cast<int>(i * bits % 8); done < skip + bits; done += 8) packed[(i * bits + done) / 8] |= code << skip >> done;
+      values[i] = static_cast<float>(element_value(format, code) *
+                                     (scaled ? scale_value(scale, packed_scales.back()) : 1));
+      for (int done = 0, skip = static_cast<int>(i * bits % 8); done < skip + bits; done += 8)
+        packed[(i * bits + done) / 8] |= code << skip >> done;
     }
     using enum gemm::shuffle_layout;
     const bool shuffled = p.layout == gemm::input_layout::preshuffled;
-    matrix = upload(packed, batches, rows, bits == 16 ? 2 : 1, c.input_gap, shuffled && !is_a ? std::optional(weights) : std::nullopt);
+    matrix = upload(packed, batches, rows, bits == 16 ? 2 : 1, c.input_gap,
+                    shuffled && !is_a ? std::optional(weights) : std::nullopt);
     if (!scaled) return;
-    scale_matrix = upload(packed_scales, batches, rows, 1, c.input_gap, shuffled ? std::optional(f.block == 32 ? scales_block32 : scales_block16) : std::nullopt);
+    scale_matrix = upload(
+        packed_scales, batches, rows, 1, c.input_gap,
+        shuffled ? std::optional(f.block == 32 ? scales_block32 : scales_block16) : std::nullopt);
   }
 
-  gemm::matrix<const void> upload(const bytes& dense, std::int64_t batches, std::int64_t rows, int unit, int gap, std::optional<gemm::shuffle_layout> layout) {
+  gemm::matrix<const void> upload(const bytes& dense, std::int64_t batches, std::int64_t rows,
+                                  int unit, int gap, std::optional<gemm::shuffle_layout> layout) {
     const std::int64_t width = std::ssize(dense) / batches / rows;
     bytes stored;
     for (std::int64_t row = 0; row < batches * rows; row += layout ? rows : 1) {
       const auto part = std::span(dense).subspan(row * width, layout ? rows * width : width);
-      const bytes piece = layout ? gemm::shuffle(*layout, part, rows, width) : bytes(part.begin(), part.end());
+      const bytes piece =
+          layout ? gemm::shuffle(*layout, part, rows, width) : bytes(part.begin(), part.end());
       if (row != 0 && !layout) stored.insert(stored.end(), std::size_t{1} * gap * unit, 0xff);
       stored.insert(stored.end(), piece.begin(), piece.end());
     }
-    return {held.emplace_back(stored).data(), layout ? gemm::dense : width / unit + gap, batches == 1 ? 0 : gemm::dense};
+    return {held.emplace_back(stored).data(), layout ? gemm::dense : width / unit + gap,
+            batches == 1 ? 0 : gemm::dense};
   }
 
   std::vector<float> values;
@@ -100,7 +110,8 @@ struct operand {
 
 void put(bytes& memory, std::size_t at, data_type type, float value) {
   const std::uint16_t half = type == data_type::bf16 ? bf16(value).bits : f16(value).bits;
-  std::memcpy(&memory[at], type == data_type::f32 ? static_cast<const void*>(&value) : &half, size_of(type));
+  std::memcpy(&memory[at], type == data_type::f32 ? static_cast<const void*>(&value) : &half,
+              size_of(type));
 }
 
 }  // namespace
@@ -111,10 +122,13 @@ std::string check_gemm(const gemm_case& asked) {
   std::mt19937 random(asked.seed);
   const operand a(asked, true, random);
   const operand b(asked, false, random);
-  const auto bias_at = [&](std::int64_t batch, std::int64_t column) { return asked.bias ? static_cast<float>((column + 5 * batch) % 17 - 8) : 0; };
+  const auto bias_at = [&](std::int64_t batch, std::int64_t column) {
+    return asked.bias ? static_cast<float>((column + 5 * batch) % 17 - 8) : 0;
+  };
   const data_type bias_type = asked.bias.value_or(data_type::f32);
   bytes bias_bytes(p.batch * p.n * size_of(bias_type));
-  for (std::int64_t i = 0; i < p.batch * p.n; ++i) put(bias_bytes, i * size_of(bias_type), bias_type, bias_at(i / p.n, i % p.n));
+  for (std::int64_t i = 0; i < p.batch * p.n; ++i)
+    put(bias_bytes, i * size_of(bias_type), bias_type, bias_at(i / p.n, i % p.n));
 
   const std::int64_t pitch = p.n + asked.output_gap;
   const int size = size_of(p.output);
@@ -123,25 +137,34 @@ std::string check_gemm(const gemm_case& asked) {
   const device_array bias(bias_bytes);
   const device_array factors(std::vector{0.5F, 4.0F});
   const device_array scratch(bytes(chosen.workspace_bytes, 0xff));
-  const gemm::arguments data{a.matrix, b.matrix, {c.data() + guard_bytes, pitch}, {asked.bias ? bias.data() : nullptr, bias_type, p.n},
-                             a.scale_matrix, b.scale_matrix, asked.factors ? factors.data() : nullptr, asked.factors ? factors.data() + 1 : nullptr};
+  const gemm::arguments data{a.matrix,
+                             b.matrix,
+                             {c.data() + guard_bytes, pitch},
+                             {asked.bias ? bias.data() : nullptr, bias_type, p.n},
+                             a.scale_matrix,
+                             b.scale_matrix,
+                             asked.factors ? factors.data() : nullptr,
+                             asked.factors ? factors.data() + 1 : nullptr};
   const gemm::workspace workspace{scratch.data(), scratch.size()};
   asked.run ? asked.run(chosen, data, workspace) : gemm::run(chosen, data, workspace);
 
   for (std::int64_t row = 0; row < p.batch * p.m; ++row) {
     for (std::int64_t column = 0; column < p.n; ++column) {
       const float* const left = &a.values[row * p.k];
-      const float* const right = &b.values[((asked.shared_weights ? 0 : row / p.m) * p.n + column) * p.k];
+      const float* const right =
+          &b.values[((asked.shared_weights ? 0 : row / p.m) * p.n + column) * p.k];
       const double sum = std::transform_reduce(left, left + p.k, right, 0.0);
-      put(expected, guard_bytes + (row * pitch + column) * size, p.output, static_cast<float>(sum * (asked.factors ? 2 : 1) + bias_at(row / p.m, column)));
+      put(expected, guard_bytes + (row * pitch + column) * size, p.output,
+          static_cast<float>(sum * (asked.factors ? 2 : 1) + bias_at(row / p.m, column)));
     }
   }
   const bytes got = c.to_host();
   const std::int64_t wrong = std::ranges::mismatch(got, expected).in1 - got.begin();
   if (wrong == std::ssize(got)) return {};
   const std::int64_t element = (wrong - guard_bytes) / size;
-  return std::to_string(p.m) + "x" + std::to_string(p.n) + "x" + std::to_string(p.k) + " in " + name_of(p.inputs) + " with " + describe(chosen) +
-         ": C is wrong at row " + std::to_string(element / pitch) + ", column " + std::to_string(element % pitch);
+  return std::to_string(p.m) + "x" + std::to_string(p.n) + "x" + std::to_string(p.k) + " in " +
+         name_of(p.inputs) + " with " + describe(chosen) + ": C is wrong at row " +
+         std::to_string(element / pitch) + ", column " + std::to_string(element % pitch);
 }
 
 }  // namespace tdm::selftest

@@ -16,11 +16,15 @@ constexpr u32 cases = 6;
 template <class Completion>
 std::string specialised_ring() {
   using namespace pipeline;
-  return check_ring<padded, plain, driven_by::run, stages<3>, waves<4>, producer_waves<2>, Completion>();
+  return check_ring<padded, plain, driven_by::run, stages<3>, waves<4>, producer_waves<2>,
+                    Completion>();
 }
 
 auto product(const gemm::options& how, gemm::input_format format = gemm::formats::bf16) {
-  return [=] { return check_gemm({{33, 136, 1120, 1, format, gemm::data_type::f32}, how, 1, gemm::data_type::f32}); };
+  return [=] {
+    return check_gemm(
+        {{33, 136, 1120, 1, format, gemm::data_type::f32}, how, 1, gemm::data_type::f32});
+  };
 }
 
 /// Safest first: what is reported to work on silicon, then what only documents promise.
@@ -32,9 +36,14 @@ std::vector<named_check> all_checks() {
       {"check", "load", [=] { return check_load<plain>(whole); }},
       {"check", "store", [=] { return check_store<plain>(whole); }},
       {"check", "padding", [=] { return check_load<padded>(whole) + check_store<padded>(whole); }},
-      {"check", "edges", [] { return check_load<plain>({{13, 40}, {8, 32}}) + check_store<plain>({{13, 40}, {8, 32}}); }},
-      {"check", "null-descriptor", [] { return check_load<plain>({.shape = {8, 32}, .origin = {0, 0}, .wanted = false}); }},
-      {"check", "ring", check_ring<padded, plain, driven_by::run, pipeline::stages<3>, pipeline::waves<4>>},
+      {"check", "edges",
+       [] {
+         return check_load<plain>({{13, 40}, {8, 32}}) + check_store<plain>({{13, 40}, {8, 32}});
+       }},
+      {"check", "null-descriptor",
+       [] { return check_load<plain>({.shape = {8, 32}, .origin = {0, 0}, .wanted = false}); }},
+      {"check", "ring",
+       check_ring<padded, plain, driven_by::run, pipeline::stages<3>, pipeline::waves<4>>},
       {"check", "ring-producers", specialised_ring<pipeline::tensor_counter>},
       {"check", "gemm-one-split", product({.split_k = 1, .clusters = false})},
       {"check", "gemm-workspace", product({.split_k = 3, .clusters = false})},
@@ -48,18 +57,30 @@ std::vector<named_check> all_checks() {
       {"check", "ring-named-barriers", specialised_ring<pipeline::named_barriers>},
       {"check", "lds-barrier", [=] { return check_load<plain>(by_barrier); }},
       {"check", "ring-lds-barriers", specialised_ring<pipeline::lds_barriers>},
-      {"check", "rank-1-bytes", [] { return check_random<window<std::uint8_t, tile<256>>>(cases); }},
-      {"check", "rank-3-halves", [] { return check_random<window<std::uint16_t, tile<3, 4, 16>>>(cases); }},
-      {"check", "rank-5-doubles", [] { return check_random<window<double, tile<2, 3, 2, 4, 2>>>(cases); }},
-      {"check", "gather-scatter-16", [] { return check_random<window<u32, tile<20, 32>, gather<16>>>(cases); }},
-      {"check", "gather-scatter-32", [] { return check_random<window<u32, tile<12, 32>, gather<32>>>(cases); }},
-      {"check", "issuers-and-rows", [] { return check_random<window<u32, tile<8, 32>, issuers<2>, dynamic_rows>>(cases); }},
-      {"check", "iterate", [] { return check_random<window<u32, tile<2, 32>, iterate<3, 4>>>(cases); }},
+      {"check", "rank-1-bytes",
+       [] { return check_random<window<std::uint8_t, tile<256>>>(cases); }},
+      {"check", "rank-3-halves",
+       [] { return check_random<window<std::uint16_t, tile<3, 4, 16>>>(cases); }},
+      {"check", "rank-5-doubles",
+       [] { return check_random<window<double, tile<2, 3, 2, 4, 2>>>(cases); }},
+      {"check", "gather-scatter-16",
+       [] { return check_random<window<u32, tile<20, 32>, gather<16>>>(cases); }},
+      {"check", "gather-scatter-32",
+       [] { return check_random<window<u32, tile<12, 32>, gather<32>>>(cases); }},
+      {"check", "issuers-and-rows",
+       [] { return check_random<window<u32, tile<8, 32>, issuers<2>, dynamic_rows>>(cases); }},
+      {"check", "iterate",
+       [] { return check_random<window<u32, tile<2, 32>, iterate<3, 4>>>(cases); }},
   };
   for (named_check& each : probes()) all.push_back(std::move(each));
-  all.push_back({"cluster", "multicast", [=] { return check_cluster_load<window<u32, tile<8, 32>, peers_along_x>, 2, 2>(whole); }});
-  all.push_back({"cluster", "ring-multicast", check_ring<window<u32, tile<8, 32>, peers_along_x>, plain, driven_by::run, pipeline::waves<2>>});
-  all.push_back({"cluster", "gemm-multicast", product({.reduce = reduction::workspace, .split_k = 2, .multicast = true})});
+  all.push_back({"cluster", "multicast", [=] {
+                   return check_cluster_load<window<u32, tile<8, 32>, peers_along_x>, 2, 2>(whole);
+                 }});
+  all.push_back({"cluster", "ring-multicast",
+                 check_ring<window<u32, tile<8, 32>, peers_along_x>, plain, driven_by::run,
+                            pipeline::waves<2>>});
+  all.push_back({"cluster", "gemm-multicast",
+                 product({.reduce = reduction::workspace, .split_k = 2, .multicast = true})});
   all.push_back({"cluster", "gemm-fused", product({.reduce = reduction::fused, .split_k = 4})});
   for (named_check& each : risky_checks()) all.push_back(std::move(each));
   return all;

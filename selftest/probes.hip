@@ -23,7 +23,8 @@ struct probe_lds {
 /// Nothing waits on the barrier, so no answer can hang.
 TDM_KERNEL void probe_kernel(descriptor words, bool stores, std::uint32_t* out) {
   auto& lds = shared<probe_lds>();
-  for (int i = lane_id(); i < shown_words; i += wave_size) lds.words[i] = stores ? 1001 + i : untouched;
+  for (int i = lane_id(); i < shown_words; i += wave_size)
+    lds.words[i] = stores ? 1001 + i : untouched;
   if (lane_id() == 0) lds.done.init(1);
   sync_workgroup();
   stores ? async_store(words) : async_load(words);
@@ -49,17 +50,23 @@ observation observe(descriptor_fields fields, bool stores = false) {
 }
 
 descriptor_fields rows_of_words(std::uint64_t tensor_rows, std::uint64_t tile_rows) {
-  return {.element_bytes = 4, .tensor_dims = {row, tensor_rows}, .strides = {row}, .tile_dims = {row, tile_rows}};
+  return {.element_bytes = 4,
+          .tensor_dims = {row, tensor_rows},
+          .strides = {row},
+          .tile_dims = {row, tile_rows}};
 }
 
 std::string listed(const std::vector<std::uint32_t>& words, int count, int step) {
   std::string text;
-  for (int i = 0; i < count * step; i += step) text += (i == 0 ? "" : " ") + (words[i] == untouched ? "-" : std::to_string(words[i]));
+  for (int i = 0; i < count * step; i += step)
+    text += (i == 0 ? "" : " ") + (words[i] == untouched ? "-" : std::to_string(words[i]));
   return text;
 }
 
 /// The first word of each of eight rows of LDS.
-std::string rows_after(const descriptor_fields& fields) { return "rows start " + listed(observe(fields).lds, 8, row); }
+std::string rows_after(const descriptor_fields& fields) {
+  return "rows start " + listed(observe(fields).lds, 8, row);
+}
 
 std::string arrival(descriptor_fields fields) {
   fields.barrier_addr = offsetof(probe_lds, done);
@@ -72,7 +79,8 @@ descriptor_fields with(descriptor_fields fields, Change change) {
   return fields;
 }
 
-TDM_KERNEL TDM_CLUSTER(4, 1) void thin_cluster_kernel(int* out) {
+TDM_KERNEL
+TDM_CLUSTER(4, 1) void thin_cluster_kernel(int* out) {
   sync_cluster();
   if (thread_id() == 0) out[workgroup_id().z * 4 + workgroup_id().x] = 1;
 }

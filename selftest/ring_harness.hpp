@@ -49,15 +49,19 @@ struct ring_check {
     if (pipe.is_producer()) pipe.producer_drain();
   }
 
-  TDM_DEVICE static void run(const typename A::argument& a, const typename B::argument& b, list reversed, std::uint32_t* out) {
+  TDM_DEVICE static void run(const typename A::argument& a, const typename B::argument& b,
+                             list reversed, std::uint32_t* out) {
     const int steps = workgroup_id().y;
     out += (steps * grid_size().x + workgroup_id().x) * rows * width;
-    ring pipe(shared<typename ring::storage>(), A(a).template along<1>(), second(b, reversed).template along<1>());
+    ring pipe(shared<typename ring::storage>(), A(a).template along<1>(),
+              second(b, reversed).template along<1>());
     TDM_NO_UNROLL
     for (int lap = 0; lap < 2; ++lap) {
-      const auto body = [&](const typename A::buffer& left, const typename B::buffer& right, int step) TDM_INLINE {
+      const auto body = [&](const typename A::buffer& left, const typename B::buffer& right,
+                            int step) TDM_INLINE {
         for (int row = wave_id(); row < rows; row += ring::consumer_waves) {
-          out[row * width + 32 * (lap * steps + step) + lane_id()] = left(row, lane_id()) + 3 * right(row, lane_id());
+          out[row * width + 32 * (lap * steps + step) + lane_id()] =
+              left(row, lane_id()) + 3 * right(row, lane_id());
         }
       };
       if constexpr (How == driven_by::run) {
@@ -76,28 +80,38 @@ struct ring_check {
     for (int row = 0; row < rows; ++row) order[row] = traits<B>::gathers ? rows - 1 - row : row;
     const device_array in(values);
     const device_array indices(order);
-    const device_array out(std::vector<std::uint32_t>(std::size_t{1} * counts * peers * rows * width));
-    launch(kernel, {dim3(peers, counts), ring::waves, sizeof(typename ring::storage)}, A::bind({in.data(), {rows, width}}),
-           B::bind({in.data() + rows * width, {rows, width}}), {indices.data(), rows}, out.data());
+    const device_array out(
+        std::vector<std::uint32_t>(std::size_t{1} * counts * peers * rows * width));
+    launch(kernel, {dim3(peers, counts), ring::waves, sizeof(typename ring::storage)},
+           A::bind({in.data(), {rows, width}}), B::bind({in.data() + rows * width, {rows, width}}),
+           {indices.data(), rows}, out.data());
     const std::vector<std::uint32_t> got = out.to_host();
     for (int i = 0; i < std::ssize(got); ++i) {
       const int steps = i / (peers * rows * width);
       const int row = i / width % rows;
       const int column = i % width;
-      const std::uint32_t expected = column >= 64 * steps ? 0 : values[row * width + column] + 3 * values[(rows + order[row]) * width + column];
-      if (got[i] != expected) return "with " + std::to_string(steps) + " steps, step " + std::to_string(column / 32) + " is wrong";
+      const std::uint32_t expected =
+          column >= 64 * steps
+              ? 0
+              : values[row * width + column] + 3 * values[(rows + order[row]) * width + column];
+      if (got[i] != expected)
+        return "with " + std::to_string(steps) + " steps, step " + std::to_string(column / 32) +
+               " is wrong";
     }
     return {};
   }
 };
 
 template <class Check, class A, class B>
-TDM_KERNEL void ring_kernel(TDM_ARGUMENT typename A::argument a, TDM_ARGUMENT typename B::argument b, typename Check::list rows, std::uint32_t* out) {
+TDM_KERNEL void ring_kernel(TDM_ARGUMENT typename A::argument a,
+                            TDM_ARGUMENT typename B::argument b, typename Check::list rows,
+                            std::uint32_t* out) {
   Check::run(a, b, rows, out);
 }
 
 template <class Check, class A, class B>
-TDM_KERNEL TDM_CLUSTER(2, 1) void paired_ring_kernel(TDM_ARGUMENT typename A::argument a, TDM_ARGUMENT typename B::argument b, typename Check::list rows, std::uint32_t* out) {
+TDM_KERNEL
+TDM_CLUSTER(2, 1) void paired_ring_kernel(TDM_ARGUMENT typename A::argument a, TDM_ARGUMENT typename B::argument b, typename Check::list rows, std::uint32_t* out) {
   Check::run(a, b, rows, out);
 }
 

@@ -10,7 +10,9 @@ namespace tdm::selftest {
 
 template <class Tag>
 void describe_tag(window_model& /*model*/, Tag /*tag*/) {}
-inline void describe_tag(window_model& model, padding_auto /*tag*/) { model.pads_automatically = true; }
+inline void describe_tag(window_model& model, padding_auto /*tag*/) {
+  model.pads_automatically = true;
+}
 template <int Interval, int Amount>
 void describe_tag(window_model& model, padding<Interval, Amount> /*tag*/) {
   model.pad_interval = Interval * model.element_bytes;
@@ -55,7 +57,10 @@ struct traits<window<T, tile<Extents...>, Tags...>> {
   };
 
   static window_model model() {
-    window_model m{.element_bytes = sizeof(T), .tile = {Extents...}, .hopper = TDM_CUDA == 1, .lds_bytes = sizeof(guarded)};
+    window_model m{.element_bytes = sizeof(T),
+                   .tile = {Extents...},
+                   .hopper = TDM_CUDA == 1,
+                   .lds_bytes = sizeof(guarded)};
     (describe_tag(m, Tags{}), ...);
     return m;
   }
@@ -88,7 +93,8 @@ struct traits<window<T, tile<Extents...>, Tags...>> {
     constexpr int words = sizeof(guarded) / 4;
     auto& lds = shared<storage>();
     auto* const raw = reinterpret_cast<std::uint32_t*>(&lds.data);
-    std::uint32_t* const image = r.lds + (workgroup_id().y * grid_size().x + workgroup_id().x) * words;
+    std::uint32_t* const image =
+        r.lds + (workgroup_id().y * grid_size().x + workgroup_id().x) * words;
     for (int i = thread_id(); i < words; i += workgroup_threads()) raw[i] = image[i];
     if (thread_id() == 0) lds.done.init(view::issuers);
     sync_workgroup();
@@ -105,12 +111,14 @@ struct traits<window<T, tile<Extents...>, Tags...>> {
 };
 
 template <class Window, bool Stores>
-TDM_KERNEL void transfer_kernel(TDM_ARGUMENT typename Window::argument source, typename traits<Window>::request r) {
+TDM_KERNEL void transfer_kernel(TDM_ARGUMENT typename Window::argument source,
+                                typename traits<Window>::request r) {
   traits<Window>::template run<Stores>(source, r);
 }
 
 template <class Window, int X, int Y>
-TDM_KERNEL TDM_CLUSTER(X, Y) void cluster_load_kernel(TDM_ARGUMENT typename Window::argument source, typename traits<Window>::request r) {
+TDM_KERNEL
+TDM_CLUSTER(X, Y) void cluster_load_kernel(TDM_ARGUMENT typename Window::argument source, typename traits<Window>::request r) {
   traits<Window>::template run<false>(source, r);
 }
 

@@ -49,7 +49,8 @@ inline constexpr int guard_bytes = 1024;
 using window_runner = std::function<void(const window_case&, bytes& global, bytes& lds)>;
 
 /// Empty if every byte of LDS and global memory is right; otherwise the first that is not.
-std::string compare_with_nested_loop(const window_model& model, window_case asked, const window_runner& run);
+std::string compare_with_nested_loop(const window_model& model, window_case asked,
+                                     const window_runner& run);
 
 /// A case for this window: ragged, moved, with gaps, and now and then wholly out of bounds.
 window_case random_case(const window_model& model, std::uint32_t seed, bool store);

@@ -1,2 +1,7 @@
 include(GoogleTest)
 add_subdirectory(device)
+add_subdirectory(host)
+if("gfx1250" IN_LIST TDM_RUNNABLE)
+  add_subdirectory(sim)
+  add_subdirectory(program)
+endif()

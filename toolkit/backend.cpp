@@ -15,7 +15,8 @@ namespace fs = std::filesystem;
 /// The folder of the program, or of the Python module, that holds this code.
 fs::path own_folder() {
   Dl_info self{};
-  const bool in_library = dladdr(reinterpret_cast<void*>(&own_folder), &self) != 0 && std::string_view(self.dli_fname).ends_with(".so");
+  const bool in_library = dladdr(reinterpret_cast<void*>(&own_folder), &self) != 0 &&
+                          std::string_view(self.dli_fname).ends_with(".so");
   return fs::canonical(in_library ? self.dli_fname : "/proc/self/exe").parent_path();
 }
 
@@ -62,14 +63,18 @@ std::string default_device() {
 backend& open_backend(const std::string& device) {
   if (device.empty()) return open_backend(default_device());
   static const std::map<std::string, std::string> needs{
-      {"sim", simulator_needs}, {"amd", "the HIP runtime and a clang that knows gfx1250"}, {"nvidia", "nvcc 13"}};
-  if (!needs.contains(device)) throw invalid_argument("the device is '" + device + "'; it must be sim, amd or nvidia");
+      {"sim", simulator_needs},
+      {"amd", "the HIP runtime and a clang that knows gfx1250"},
+      {"nvidia", "nvcc 13"}};
+  if (!needs.contains(device))
+    throw invalid_argument("the device is '" + device + "'; it must be sim, amd or nvidia");
   static std::mutex mutex;
   static std::map<std::string, backend*> opened;
   const std::scoped_lock lock(mutex);
   backend*& found = opened[device];
   if (found == nullptr) {
-    found = reinterpret_cast<backend* (*)()>(companion_function("backend_" + device + ".so", "tdm_open_backend", needs.at(device)))();
+    found = reinterpret_cast<backend* (*)()>(
+        companion_function("backend_" + device + ".so", "tdm_open_backend", needs.at(device)))();
   }
   return *found;
 }

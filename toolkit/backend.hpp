@@ -1,5 +1,5 @@
-// A place to run: the simulator, an AMD card or an NVIDIA card. Each is a module that is loaded only
-// when it is used, so a run on a GPU never loads LLVM.
+// A place to run: the simulator, an AMD card or an NVIDIA card. Each is a module that is loaded
+// only when it is used, so a run on a GPU never loads LLVM.
 #pragma once
 
 #include <functional>
@@ -31,12 +31,15 @@ class backend {
   /// Throws `device_error` if a kernel failed, or if the simulator found a fault.
   virtual void synchronize() = 0;
 
-  virtual void run(const gemm::plan& chosen, const gemm::arguments& data, gemm::workspace scratch, void* stream) = 0;
-  virtual void quantise(const gemm::quantiser& how, const gemm::quantise_arguments& data, void* stream) = 0;
+  virtual void run(const gemm::plan& chosen, const gemm::arguments& data, gemm::workspace scratch,
+                   void* stream) = 0;
+  virtual void quantise(const gemm::quantiser& how, const gemm::quantise_arguments& data,
+                        void* stream) = 0;
 
   /// Captures `launches` launches of each rival in a graph, replays the graphs in turn, and returns
   /// each one's median microseconds for a launch.
-  virtual std::vector<double> time(const std::vector<launcher>& rivals, int launches, int replays) = 0;
+  virtual std::vector<double> time(const std::vector<launcher>& rivals, int launches,
+                                   int replays) = 0;
 
   template <class T>
   std::shared_ptr<void> upload(const std::vector<T>& values) {
@@ -60,6 +63,7 @@ std::string companion(const std::string& file, const std::string& needs);
 /// A function of a companion module.
 void* companion_function(const std::string& file, const char* function, const std::string& needs);
 
-inline constexpr const char* simulator_needs = "LLVM 22, the HIP headers and a clang that knows gfx1250";
+inline constexpr const char* simulator_needs =
+    "LLVM 22, the HIP headers and a clang that knows gfx1250";
 
 }  // namespace tdm::toolkit

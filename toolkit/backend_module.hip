@@ -33,11 +33,15 @@ void require_gpu(bool simulated) {
   int count = 0;
   const auto status = TDM_RUNTIME(GetDeviceCount)(&count);
   const bool none = status != TDM_RUNTIME(Success) || count == 0;
-  std::string problem = none ? std::string("there is no ") + (TDM_HIP ? "gfx1250" : "Hopper GPU") + " here (" + TDM_RUNTIME(GetErrorString)(status) + ")" : "";
+  std::string problem = none ? std::string("there is no ") + (TDM_HIP ? "gfx1250" : "Hopper GPU") +
+                                   " here (" + TDM_RUNTIME(GetErrorString)(status) + ")"
+                             : "";
   if (int version = 0; TDM_HIP && !simulated) {
     constexpr int per_major = 10'000'000;
-    if (TDM_RUNTIME(RuntimeGetVersion)(&version) == TDM_RUNTIME(Success) && version < 7 * per_major) {
-      problem += std::string(none ? ", and " : "") + "the HIP runtime is version " + std::to_string(version / per_major) +
+    if (TDM_RUNTIME(RuntimeGetVersion)(&version) == TDM_RUNTIME(Success) &&
+        version < 7 * per_major) {
+      problem += std::string(none ? ", and " : "") + "the HIP runtime is version " +
+                 std::to_string(version / per_major) +
                  ", too old for gfx1250, which needs ROCm 7 or later";
     }
   }
@@ -86,22 +90,27 @@ class runtime_backend final : public backend {
     tdm::synchronize();
   }
 
-  void run(const gemm::plan& chosen, const gemm::arguments& data, gemm::workspace scratch, void* on) override {
+  void run(const gemm::plan& chosen, const gemm::arguments& data, gemm::workspace scratch,
+           void* on) override {
     gemm::run(chosen, data, scratch, on);
   }
 
-  void quantise(const gemm::quantiser& how, const gemm::quantise_arguments& data, void* on) override {
+  void quantise(const gemm::quantiser& how, const gemm::quantise_arguments& data,
+                void* on) override {
     gemm::quantise_on_device(how, data, on);
   }
 
-  std::vector<double> time(const std::vector<launcher>& rivals, int launches, int replays) override {
+  std::vector<double> time(const std::vector<launcher>& rivals, int launches,
+                           int replays) override {
     event start;
     event stop;
-    if (queue_.handle == nullptr) check(TDM_RUNTIME(StreamCreate)(&queue_.handle), "making a stream");
+    if (queue_.handle == nullptr)
+      check(TDM_RUNTIME(StreamCreate)(&queue_.handle), "making a stream");
     check(TDM_RUNTIME(EventCreate)(&start.handle), "making an event");
     check(TDM_RUNTIME(EventCreate)(&stop.handle), "making an event");
     std::vector<ready_graph> graphs(rivals.size());
-    for (std::size_t i = 0; i < rivals.size(); ++i) capture(rivals[i], launches, queue_.handle, graphs[i]);
+    for (std::size_t i = 0; i < rivals.size(); ++i)
+      capture(rivals[i], launches, queue_.handle, graphs[i]);
 
     std::vector<std::vector<double>> samples(rivals.size());
     for (int replay = 0; replay < replays; ++replay) {
@@ -113,7 +122,8 @@ class runtime_backend final : public backend {
         check(TDM_RUNTIME(EventRecord)(stop.handle, queue_.handle), "recording an event");
         check(TDM_RUNTIME(EventSynchronize)(stop.handle), "a kernel failed");
         float milliseconds = 0;
-        check(TDM_RUNTIME(EventElapsedTime)(&milliseconds, start.handle, stop.handle), "reading an event");
+        check(TDM_RUNTIME(EventElapsedTime)(&milliseconds, start.handle, stop.handle),
+              "reading an event");
         samples[i].push_back(1000.0 * milliseconds / launches);
       }
     }
@@ -138,10 +148,12 @@ class runtime_backend final : public backend {
     rival(0, queue);  // Whatever it sets up on first use happens outside the graph.
     tdm::synchronize();
     graph captured;
-    check(TDM_RUNTIME(StreamBeginCapture)(queue, TDM_RUNTIME(StreamCaptureModeGlobal)), "starting a capture");
+    check(TDM_RUNTIME(StreamBeginCapture)(queue, TDM_RUNTIME(StreamCaptureModeGlobal)),
+          "starting a capture");
     for (int i = 0; i < launches; ++i) rival(i, queue);
     check(TDM_RUNTIME(StreamEndCapture)(queue, &captured.handle), "ending a capture");
-    check(TDM_RUNTIME(GraphInstantiateWithFlags)(&ready.handle, captured.handle, 0), "building a graph");
+    check(TDM_RUNTIME(GraphInstantiateWithFlags)(&ready.handle, captured.handle, 0),
+          "building a graph");
   }
 
   /// One for all timings. On an H200, every launch is 0.3 us slower once a few streams have run.

@@ -10,8 +10,8 @@ namespace {
 
 std::string line_of(const json& found) {
   const auto text = [&](const char* key) { return found[key].get<std::string>(); };
-  return fmt::format("{} [{}] {} is {}; it should be {}\n  fix: {}\n", text("severity"), text("id"), text("field"), found["value"].dump(),
-                     text("limit"), text("fix"));
+  return fmt::format("{} [{}] {} is {}; it should be {}\n  fix: {}\n", text("severity"), text("id"),
+                     text("field"), found["value"].dump(), text("limit"), text("fix"));
 }
 
 }  // namespace
@@ -20,7 +20,8 @@ int parse_cluster(std::string_view text) {
   const std::string lower = io::lower_case(text);
   std::int64_t size = 1;
   for (std::size_t at = 0, axis = 0; at <= lower.size(); ++axis) {
-    if (axis == 3) throw invalid_argument("the cluster is " + io::quoted(text) + "; it must be X, XxY or XxYxZ");
+    if (axis == 3)
+      throw invalid_argument("the cluster is " + io::quoted(text) + "; it must be X, XxY or XxYxZ");
     const std::string side = lower.substr(at, lower.find('x', at) - at);
     size *= io::parse_integer("a side of the cluster", side, 1, limits::max_cluster_size);
     at += side.size() + 1;
@@ -33,12 +34,19 @@ json findings_of(const descriptor_entry& entry, validation_context context) {
   if (!context.way) context.way = entry.way;
   if (!context.cluster_size) context.cluster_size = entry.cluster_size;
   json all = json::array();
-  const auto add = [&](const rule& broken, std::string_view field, const json& value, std::string_view limit) {
-    all.push_back({{"id", broken.id}, {"severity", name_of(broken.level)}, {"field", field}, {"value", value}, {"limit", limit}, {"fix", broken.fix}});
+  const auto add = [&](const rule& broken, std::string_view field, const json& value,
+                       std::string_view limit) {
+    all.push_back({{"id", broken.id},
+                   {"severity", name_of(broken.level)},
+                   {"field", field},
+                   {"value", value},
+                   {"limit", limit},
+                   {"fix", broken.fix}});
   };
   try {
     const validation result = validate(words_of(entry), context);
-    for (const finding& found : result.findings) add(*found.broken, found.field, found.value, found.broken->limit);
+    for (const finding& found : result.findings)
+      add(*found.broken, found.field, found.value, found.broken->limit);
   } catch (const range_error& problem) {
     add(*rule_named("field-range"), problem.field, json::parse(problem.value), problem.limit);
   }
@@ -49,7 +57,8 @@ std::string check_report::checked::label() const {
   return fmt::format("descriptor {}{}", number, name.empty() ? "" : " " + io::quoted(name));
 }
 
-void check_report::add(const std::string& file, const descriptor_file& contents, const validation_context& context) {
+void check_report::add(const std::string& file, const descriptor_file& contents,
+                       const validation_context& context) {
   std::size_t number = 0;
   for (const descriptor_entry& entry : contents.entries) {
     checked next{file, ++number, entry.name, {}};
@@ -66,9 +75,11 @@ void check_report::add(const std::string& file, const descriptor_file& contents,
 std::string check_report::text() const {
   std::string out;
   for (const checked& each : all_) {
-    for (const json& found : each.findings) out += each.file + ": " + each.label() + ": " + line_of(found);
+    for (const json& found : each.findings)
+      out += each.file + ": " + each.label() + ": " + line_of(found);
   }
-  return out + fmt::format("descriptors: {}, errors: {}, warnings: {}\n", all_.size(), errors_, warnings_);
+  return out + fmt::format("descriptors: {}, errors: {}, warnings: {}\n", all_.size(), errors_,
+                           warnings_);
 }
 
 json check_report::as_json() const {
@@ -79,7 +90,11 @@ json check_report::as_json() const {
       findings.back().update(found);
     }
   }
-  return {{"ok", passed()}, {"descriptors", all_.size()}, {"errors", errors_}, {"warnings", warnings_}, {"findings", findings}};
+  return {{"ok", passed()},
+          {"descriptors", all_.size()},
+          {"errors", errors_},
+          {"warnings", warnings_},
+          {"findings", findings}};
 }
 
 std::string check_report::junit() const {
@@ -95,15 +110,19 @@ std::string check_report::junit() const {
     std::string body;
     if (!failed_id.empty()) {
       ++failures;
-      body = fmt::format(R"(<failure type="{0}" message="{0}">{1}</failure>)", failed_id, io::xml_text(details));
+      body = fmt::format(R"(<failure type="{0}" message="{0}">{1}</failure>)", failed_id,
+                         io::xml_text(details));
     } else if (!details.empty()) {
       body = "<system-out>" + io::xml_text(details) + "</system-out>";
     }
-    cases += fmt::format("    <testcase classname=\"{}\" name=\"{}\">{}</testcase>\n", io::xml_text(each.file), io::xml_text(each.label()), body);
+    cases += fmt::format("    <testcase classname=\"{}\" name=\"{}\">{}</testcase>\n",
+                         io::xml_text(each.file), io::xml_text(each.label()), body);
   }
-  return fmt::format("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
-                     "  <testsuite name=\"tdm desc check\" tests=\"{}\" failures=\"{}\" errors=\"0\">\n{}  </testsuite>\n</testsuites>\n",
-                     all_.size(), failures, cases);
+  return fmt::format(
+      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
+      "  <testsuite name=\"tdm desc check\" tests=\"{}\" failures=\"{}\" errors=\"0\">\n{}  "
+      "</testsuite>\n</testsuites>\n",
+      all_.size(), failures, cases);
 }
 
 }  // namespace tdm::toolkit

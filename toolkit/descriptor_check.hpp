@@ -17,7 +17,8 @@ class check_report {
  public:
   explicit check_report(bool strict) : strict_(strict) {}
 
-  void add(const std::string& file, const descriptor_file& contents, const validation_context& context);
+  void add(const std::string& file, const descriptor_file& contents,
+           const validation_context& context);
 
   [[nodiscard]] bool passed() const { return errors_ == 0 && (!strict_ || warnings_ == 0); }
   [[nodiscard]] std::string text() const;
@@ -41,6 +42,7 @@ class check_report {
 };
 
 /// A picture of which global bytes land where in LDS.
-std::string descriptor_map(const descriptor_fields& fields, direction way, const std::string& title);
+std::string descriptor_map(const descriptor_fields& fields, direction way,
+                           const std::string& title);
 
 }  // namespace tdm::toolkit

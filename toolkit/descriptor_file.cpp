@@ -18,7 +18,8 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
   for (const char c : a) {
     std::size_t diagonal = row[0]++;
     for (std::size_t j = 1; j <= b.size(); ++j) {
-      diagonal = std::exchange(row[j], std::min({row[j] + 1, row[j - 1] + 1, diagonal + (c == b[j - 1] ? 0 : 1)}));
+      diagonal = std::exchange(
+          row[j], std::min({row[j] + 1, row[j - 1] + 1, diagonal + (c == b[j - 1] ? 0 : 1)}));
     }
   }
   return row.back();
@@ -26,25 +27,32 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 
 std::uint64_t number(const json& value, const std::string& name, bool hexadecimal = false) {
   if (value.is_number_unsigned()) return value.get<std::uint64_t>();
-  if (value.is_number_float() && value >= 0 && value < 0x1p53 && std::trunc(value.get<double>()) == value) return value.get<std::uint64_t>();
+  if (value.is_number_float() && value >= 0 && value < 0x1p53 &&
+      std::trunc(value.get<double>()) == value)
+    return value.get<std::uint64_t>();
   if (value.is_string()) {
     std::string digits = io::lower_case(io::trimmed(value.get<std::string>()));
     const bool prefixed = digits.starts_with("0x");
     std::uint64_t parsed = 0;
     const char* const end = digits.data() + digits.size();
-    const auto [stop, status] = std::from_chars(digits.data() + (prefixed ? 2 : 0), end, parsed, prefixed || hexadecimal ? 16 : 10);
+    const auto [stop, status] = std::from_chars(digits.data() + (prefixed ? 2 : 0), end, parsed,
+                                                prefixed || hexadecimal ? 16 : 10);
     if (status == std::errc{} && stop == end) return parsed;
   }
-  throw range_error(name, io::quoted(value.is_string() ? value.get<std::string>() : value.dump()), "a whole number from 0 to 2^64 - 1");
+  throw range_error(name, io::quoted(value.is_string() ? value.get<std::string>() : value.dump()),
+                    "a whole number from 0 to 2^64 - 1");
 }
 
 /// An object's members, whatever their letter case. A null member counts as absent.
 class members {
  public:
   members(const json& object, std::string path) : path_(std::move(path)) {
-    if (!object.is_object()) throw invalid_argument((path_.empty() ? "a descriptor" : path_.substr(0, path_.size() - 1)) + " must be an object");
+    if (!object.is_object())
+      throw invalid_argument((path_.empty() ? "a descriptor" : path_.substr(0, path_.size() - 1)) +
+                             " must be an object");
     for (const auto& [key, value] : object.items()) {
-      if (!all_.emplace(io::lower_case(key), &value).second) throw invalid_argument("the key " + io::quoted(key) + " stands twice");
+      if (!all_.emplace(io::lower_case(key), &value).second)
+        throw invalid_argument("the key " + io::quoted(key) + " stands twice");
     }
   }
 
@@ -60,11 +68,14 @@ class members {
   }
 
   std::uint64_t whole(const std::string& key) { return number(at(key), path_ + key); }
-  std::uint64_t whole(const std::string& key, std::uint64_t absent) { return find(key) != nullptr ? whole(key) : absent; }
+  std::uint64_t whole(const std::string& key, std::uint64_t absent) {
+    return find(key) != nullptr ? whole(key) : absent;
+  }
 
   bool flag(const std::string& key, bool absent) {
     const json* value = find(key);
-    if (value == nullptr || value->is_boolean()) return value == nullptr ? absent : value->get<bool>();
+    if (value == nullptr || value->is_boolean())
+      return value == nullptr ? absent : value->get<bool>();
     if (*value != 0 && *value != 1) throw invalid_argument(path_ + key + " must be true or false");
     return *value == 1;
   }
@@ -77,17 +88,22 @@ class members {
     for (const json& each : value) into.push_back(number(each, "an entry of " + path_ + key));
   }
 
-  /// A misspelt key would silently become a default, so one that is close to a known key is refused.
+  /// A misspelt key would silently become a default, so one that is close to a known key is
+  /// refused.
   void finish(std::vector<std::string>& ignored) const {
     for (const auto& [key, value] : all_) {
       if (std::ranges::count(known_, key) != 0 || key == "comment" || key == "note") continue;
       for (const std::string& known : known_) {
-        const bool abbreviates = key.size() > 2 && (known.starts_with(key) || known.ends_with(key) || key.starts_with(known));
-        if (!all_.contains(known) && (abbreviates || (key.size() > 4 && key.size() < 64 && edit_distance(key, known) <= 2))) {
-          throw invalid_argument("there is no key " + io::quoted(path_ + key) + "; did you mean " + known + "?");
+        const bool abbreviates = key.size() > 2 && (known.starts_with(key) ||
+                                                    known.ends_with(key) || key.starts_with(known));
+        if (!all_.contains(known) && (abbreviates || (key.size() > 4 && key.size() < 64 &&
+                                                      edit_distance(key, known) <= 2))) {
+          throw invalid_argument("there is no key " + io::quoted(path_ + key) + "; did you mean " +
+                                 known + "?");
         }
       }
-      if (std::ranges::count(ignored, path_ + key) == 0 && ignored.size() < 16) ignored.push_back(path_ + key);
+      if (std::ranges::count(ignored, path_ + key) == 0 && ignored.size() < 16)
+        ignored.push_back(path_ + key);
     }
   }
 
@@ -101,7 +117,8 @@ descriptor_fields read_fields(members& from, std::vector<std::string>& ignored) 
   descriptor_fields f;
   f.valid = from.flag("valid", true);
   f.element_bytes = from.whole("element_bytes");
-  if (const json* address = from.find("global_addr")) f.global_addr = number(*address, "global_addr", true);
+  if (const json* address = from.find("global_addr"))
+    f.global_addr = number(*address, "global_addr", true);
   f.lds_addr = from.whole("lds_addr", 0);
   from.list("tile_dims", f.tile_dims, limits::max_rank);
   from.list("tensor_dims", f.tensor_dims, limits::max_rank);
@@ -117,7 +134,9 @@ descriptor_fields read_fields(members& from, std::vector<std::string>& ignored) 
     inner.finish(ignored);
   };
   part("pad", [&](members& m) { f.pad = {m.whole("interval_bytes"), m.whole("amount_bytes")}; });
-  part("iterate", [&](members& m) { f.iterate = {m.whole("count"), m.whole("lds_increment"), m.whole("global_increment")}; });
+  part("iterate", [&](members& m) {
+    f.iterate = {m.whole("count"), m.whole("lds_increment"), m.whole("global_increment")};
+  });
   part("gather", [&](members& m) {
     f.gather = {m.whole("index_bits")};
     m.list("indices", f.gather->indices, limits::max_gather_indices(16));
@@ -133,10 +152,13 @@ descriptor read_words(members& from, std::vector<std::string>& ignored) {
     if (group >= 2 && from.find(key) == nullptr) continue;
     const json& list = from.at(key);
     const int size = group_start(group + 1) - group_start(group);
-    if (!list.is_array() || std::ssize(list) != size) throw invalid_argument(fmt::format("{} must be a list of {} dwords", key, size));
+    if (!list.is_array() || std::ssize(list) != size)
+      throw invalid_argument(fmt::format("{} must be a list of {} dwords", key, size));
     for (int i = 0; i < size; ++i) {
       const std::uint64_t word = list[i].is_null() ? 0 : number(list[i], "a dword of " + key, true);
-      if (word > UINT32_MAX) throw invalid_argument(fmt::format("a dword of {} is {:#x}; it must fit in 32 bits", key, word));
+      if (word > UINT32_MAX)
+        throw invalid_argument(
+            fmt::format("a dword of {} is {:#x}; it must fit in 32 bits", key, word));
       words.words[group_start(group) + i] = word;
     }
   }
@@ -148,11 +170,13 @@ descriptor_entry read_entry(const json& object, std::vector<std::string>& ignore
   members outer(object, "");
   descriptor_entry entry;
   for (const char* key : {"source", "name"}) {
-    if (const json* label = outer.find(key); label != nullptr && label->is_string()) entry.name = *label;
+    if (const json* label = outer.find(key); label != nullptr && label->is_string())
+      entry.name = *label;
   }
   if (const json* way = outer.find("direction")) {
     const std::string word = way->is_string() ? io::lower_case(way->get<std::string>()) : "";
-    if (word != "load" && word != "store") throw invalid_argument("direction must be load or store");
+    if (word != "load" && word != "store")
+      throw invalid_argument("direction must be load or store");
     entry.way = word == "load" ? direction::load : direction::store;
   }
   if (outer.find("cluster_size") != nullptr) {
@@ -182,7 +206,8 @@ descriptor_entry read_entry(const json& object, std::vector<std::string>& ignore
 bool looks_like_json(std::string_view text) {
   for (std::size_t at = text.find('{'); at != std::string_view::npos; at = text.find('{', at + 1)) {
     const std::size_t next = text.find_first_not_of(" \t\n", at + 1);
-    if (next == std::string_view::npos || text[next] == '}' || text[next] == '/') return text.find("\":") != std::string_view::npos || text.size() < 8;
+    if (next == std::string_view::npos || text[next] == '}' || text[next] == '/')
+      return text.find("\":") != std::string_view::npos || text.size() < 8;
     if (text[next] == '"') return text.find(':', next) != std::string_view::npos;
   }
   return io::trimmed(text) == "[]";
@@ -193,7 +218,8 @@ bool looks_like_json(std::string_view text) {
 descriptor_file parse_descriptors(std::string_view text) {
   descriptor_file file;
   if (!looks_like_json(text)) {
-    for (const descriptor& words : parse_pasted_words(text)) file.entries.push_back({{}, {}, words, {}, {}});
+    for (const descriptor& words : parse_pasted_words(text))
+      file.entries.push_back({{}, {}, words, {}, {}});
     file.single = file.entries.size() == 1;
     return file;
   }
@@ -214,7 +240,8 @@ descriptor_file parse_descriptors(std::string_view text) {
     try {
       file.entries.push_back(read_entry(each, file.ignored_keys));
     } catch (const invalid_argument& problem) {
-      throw invalid_argument(fmt::format("descriptor {}: {}", file.entries.size() + 1, problem.what()));
+      throw invalid_argument(
+          fmt::format("descriptor {}: {}", file.entries.size() + 1, problem.what()));
     }
   }
   return file;
@@ -225,7 +252,8 @@ descriptor_file read_descriptors(const std::string& path) {
   try {
     descriptor_file file = parse_descriptors(text);
     for (const std::string& key : file.ignored_keys) {
-      fmt::print(stderr, "tdm: {}: the key {} is not used\n", io::display_name(path), io::quoted(key));
+      fmt::print(stderr, "tdm: {}: the key {} is not used\n", io::display_name(path),
+                 io::quoted(key));
     }
     return file;
   } catch (const invalid_argument& problem) {
@@ -235,14 +263,17 @@ descriptor_file read_descriptors(const std::string& path) {
 
 descriptor words_of(const descriptor_entry& entry) {
   if (!entry.words) return encode(entry.fields.value());
-  if (entry.fields && decode(*entry.words) != *entry.fields && *entry.words != encode(*entry.fields)) {
+  if (entry.fields && decode(*entry.words) != *entry.fields &&
+      *entry.words != encode(*entry.fields)) {
     throw invalid_argument("its fields and its words disagree; keep only the one that is meant");
   }
   return *entry.words;
 }
 
 json to_json(const descriptor_fields& f) {
-  const auto list = [](const auto& values) { return json(std::vector(values.begin(), values.end())); };
+  const auto list = [](const auto& values) {
+    return json(std::vector(values.begin(), values.end()));
+  };
   return {{"valid", f.valid},
           {"element_bytes", f.element_bytes},
           {"global_addr", fmt::format("{:#x}", f.global_addr)},
@@ -250,12 +281,19 @@ json to_json(const descriptor_fields& f) {
           {"tensor_dims", list(f.tensor_dims)},
           {"strides", list(f.strides)},
           {"tile_dims", list(f.tile_dims)},
-          {"pad", f.pad ? json{{"interval_bytes", f.pad->interval_bytes}, {"amount_bytes", f.pad->amount_bytes}} : json()},
+          {"pad", f.pad ? json{{"interval_bytes", f.pad->interval_bytes},
+                               {"amount_bytes", f.pad->amount_bytes}}
+                        : json()},
           {"workgroup_mask", f.workgroup_mask},
           {"early_timeout", f.early_timeout},
           {"barrier_addr", f.barrier_addr ? json(*f.barrier_addr) : json()},
-          {"iterate", f.iterate ? json{{"count", f.iterate->count}, {"lds_increment", f.iterate->lds_increment}, {"global_increment", f.iterate->global_increment}} : json()},
-          {"gather", f.gather ? json{{"index_bits", f.gather->index_bits}, {"indices", list(f.gather->indices)}} : json()}};
+          {"iterate", f.iterate ? json{{"count", f.iterate->count},
+                                       {"lds_increment", f.iterate->lds_increment},
+                                       {"global_increment", f.iterate->global_increment}}
+                                : json()},
+          {"gather", f.gather ? json{{"index_bits", f.gather->index_bits},
+                                     {"indices", list(f.gather->indices)}}
+                              : json()}};
 }
 
 json to_json(const descriptor& words) {

@@ -22,7 +22,8 @@ void check_host_size(const gemm::problem& what);
 gemm_inputs random_inputs(const gemm::problem& what, std::uint64_t seed, bool integers);
 
 /// Sets the sizes of `what` from the files. A and B are matrices, or batches of them.
-gemm_inputs read_inputs(const std::string& a, const std::string& b, const std::string& bias, gemm::problem& what);
+gemm_inputs read_inputs(const std::string& a, const std::string& b, const std::string& bias,
+                        gemm::problem& what);
 
 struct gemm_outcome {
   io::array c;
@@ -31,6 +32,7 @@ struct gemm_outcome {
 
 /// Converts the inputs to the plan's format, runs it, and compares with the float64 product of the
 /// converted values.
-gemm_outcome run_gemm(backend& device, const gemm::plan& chosen, gemm_inputs inputs, gemm::rounding rounding = {});
+gemm_outcome run_gemm(backend& device, const gemm::plan& chosen, gemm_inputs inputs,
+                      gemm::rounding rounding = {});
 
 }  // namespace tdm::toolkit

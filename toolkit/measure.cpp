@@ -20,7 +20,8 @@ constexpr int quick_replays = 3;
 std::vector<listed_shape> read_shapes(const std::string& path, const gemm::problem& pattern) {
   std::vector<listed_shape> shapes;
   io::table::read(path, {"m", "n", "k"}).for_each([&](const io::table::row& row) {
-    listed_shape& next = shapes.emplace_back(listed_shape{row.has("set") ? std::string(row.text("set")) : "", pattern});
+    listed_shape& next = shapes.emplace_back(
+        listed_shape{row.has("set") ? std::string(row.text("set")) : "", pattern});
     next.problem.m = row.integer("m", 1, gemm::max_extent);
     next.problem.n = row.integer("n", 1, gemm::max_extent);
     next.problem.k = row.integer("k", 1, gemm::max_extent);
@@ -31,7 +32,8 @@ std::vector<listed_shape> read_shapes(const std::string& path, const gemm::probl
 
 void require_timing(const backend& device, const std::vector<listed_shape>& shapes) {
   if (device.simulated()) {
-    throw invalid_argument("timing needs a real GPU: the simulator counts instructions, and knows nothing of time");
+    throw invalid_argument(
+        "timing needs a real GPU: the simulator counts instructions, and knows nothing of time");
   }
   for (const listed_shape& each : shapes) {
     if (each.problem.inputs.scaled()) throw invalid_argument("only bf16 and f16 can be timed");
@@ -39,15 +41,18 @@ void require_timing(const backend& device, const std::vector<listed_shape>& shap
   }
 }
 
-timing_rig::timing_rig(backend& device, const gemm::problem& what) : device_(device), problem_(what) {
+timing_rig::timing_rig(backend& device, const gemm::problem& what)
+    : device_(device), problem_(what) {
   gemm_inputs values = random_inputs(what, 1, false);
-  const gemm::data_type type = what.inputs == gemm::formats::f16 ? gemm::data_type::f16 : gemm::data_type::bf16;
+  const gemm::data_type type =
+      what.inputs == gemm::formats::f16 ? gemm::data_type::f16 : gemm::data_type::bf16;
   const std::vector<std::uint8_t> a = narrowed(values.a, type);
   const std::vector<std::uint8_t> b = narrowed(values.b, type);
   a_values_ = widened(a, type);
   b_values_ = widened(b, type);
   b_pitch_ = (b.size() + 511) / 512 * 512;
-  copies_ = static_cast<int>(std::min<std::size_t>((rotation_bytes + b_pitch_ - 1) / b_pitch_, max_copies));
+  copies_ = static_cast<int>(
+      std::min<std::size_t>((rotation_bytes + b_pitch_ - 1) / b_pitch_, max_copies));
   a_ = device.upload(a);
   b_ = device.allocate(b_pitch_ * copies_);
   c_ = device.allocate(what.m * what.n * size_of(what.output));
@@ -55,11 +60,14 @@ timing_rig::timing_rig(backend& device, const gemm::problem& what) : device_(dev
   for (int i = 1; i < copies_; ++i) device.copy(const_cast<void*>(weights(i)), b_.get(), b.size());
 }
 
-const void* timing_rig::weights(int launch) const { return static_cast<const char*>(b_.get()) + launch % copies_ * b_pitch_; }
+const void* timing_rig::weights(int launch) const {
+  return static_cast<const char*>(b_.get()) + launch % copies_ * b_pitch_;
+}
 
 launcher timing_rig::ours(const gemm::plan& chosen) {
   return [this, chosen, scratch = device_.allocate(chosen.workspace_bytes)](int i, void* stream) {
-    device_.run(chosen, {.a = {a_.get()}, .b = {weights(i)}, .c = {c_.get()}}, {scratch.get(), chosen.workspace_bytes}, stream);
+    device_.run(chosen, {.a = {a_.get()}, .b = {weights(i)}, .c = {c_.get()}},
+                {scratch.get(), chosen.workspace_bytes}, stream);
   };
 }
 
@@ -87,11 +95,14 @@ benchmark_row benchmark(backend& device, const gemm::plan& chosen, bool with_cub
   gemm::options invariant = chosen.asked;
   invariant.batch_invariant = true;
   invariant.kernel.clear();
-  std::vector<launcher> rivals{rig.ours(chosen), rig.ours(gemm::make_plan(chosen.problem, chosen.device, invariant))};
-  benchmark_row row{chosen, 0, 0, {}, {}, rig.is_correct(rivals[0], chosen) && rig.is_correct(rivals[1], chosen)};
+  std::vector<launcher> rivals{rig.ours(chosen),
+                               rig.ours(gemm::make_plan(chosen.problem, chosen.device, invariant))};
+  benchmark_row row{
+      chosen, 0, 0, {}, {}, rig.is_correct(rivals[0], chosen) && rig.is_correct(rivals[1], chosen)};
   if (with_cublas) {
     std::vector<peer_gemm> gemms;
-    reinterpret_cast<peer_factory>(companion_function("peer_cublas.so", "tdm_peer_gemms", "nvcc 13 and cuBLAS"))(chosen.problem, gemms);
+    reinterpret_cast<peer_factory>(companion_function("peer_cublas.so", "tdm_peer_gemms",
+                                                      "nvcc 13 and cuBLAS"))(chosen.problem, gemms);
     // cuBLAS may keep its partial sums in the output's type, so it is held to that.
     gemm::plan lenient = chosen;
     lenient.splits = 2;
@@ -105,7 +116,8 @@ benchmark_row benchmark(backend& device, const gemm::plan& chosen, bool with_cub
       const std::vector<double> quick = rig.time(suggested, quick_replays);
       rivals.push_back(suggested[std::ranges::min_element(quick) - quick.begin()]);
     }
-    for (std::size_t i = 2; i < rivals.size(); ++i) row.correct = row.correct && rig.is_correct(rivals[i], lenient);
+    for (std::size_t i = 2; i < rivals.size(); ++i)
+      row.correct = row.correct && rig.is_correct(rivals[i], lenient);
   }
   const std::vector<double> times = rig.time(rivals, full_replays);
   row.microseconds = times[0];
@@ -115,7 +127,8 @@ benchmark_row benchmark(backend& device, const gemm::plan& chosen, bool with_cub
   return row;
 }
 
-std::vector<tuning_result> tune(backend& device, const gemm::problem& what, const gemm::options& how, int most) {
+std::vector<tuning_result> tune(backend& device, const gemm::problem& what,
+                                const gemm::options& how, int most) {
   timing_rig rig(device, what);
   std::vector<tuning_result> results;
   for (const gemm::plan& candidate : gemm::candidate_plans(what, device.model(), how)) {
@@ -125,7 +138,9 @@ std::vector<tuning_result> tune(backend& device, const gemm::problem& what, cons
     results.push_back({candidate, correct ? rig.time({launch}, quick_replays)[0] : 0, correct});
   }
   if (results.empty()) gemm::make_plan(what, device.model(), how);  // It throws with the reason.
-  std::ranges::stable_sort(results, {}, [](const tuning_result& each) { return std::pair(!each.correct, each.microseconds); });
+  std::ranges::stable_sort(results, {}, [](const tuning_result& each) {
+    return std::pair(!each.correct, each.microseconds);
+  });
   return results;
 }
 

@@ -63,6 +63,7 @@ struct tuning_result {
 };
 
 /// Measures up to `most` of the planner's candidates. The fastest correct one comes first.
-std::vector<tuning_result> tune(backend& device, const gemm::problem& what, const gemm::options& how, int most);
+std::vector<tuning_result> tune(backend& device, const gemm::problem& what,
+                                const gemm::options& how, int most);
 
 }  // namespace tdm::toolkit

@@ -13,7 +13,8 @@ using dwords = std::vector<std::uint32_t>;
 
 std::string without_block_comments(std::string_view source) {
   std::string text(source);
-  for (std::size_t open = text.find("/*"); open != std::string::npos; open = text.find("/*", open)) {
+  for (std::size_t open = text.find("/*"); open != std::string::npos;
+       open = text.find("/*", open)) {
     const std::size_t close = text.find("*/", open + 2);
     if (close == std::string::npos) throw invalid_argument("a /* comment is not closed");
     for (; open < close + 2; ++open) text[open] = text[open] == '\n' ? '\n' : ' ';
@@ -27,9 +28,12 @@ std::uint32_t parse_dword(std::string_view token, std::size_t line) {
   digits.erase(digits.find_last_not_of("ul") + 1);
   std::erase(digits, '_');
   std::uint32_t value = 0;
-  const auto [stop, status] = std::from_chars(digits.data(), digits.data() + digits.size(), value, 16);
+  const auto [stop, status] =
+      std::from_chars(digits.data(), digits.data() + digits.size(), value, 16);
   if (status != std::errc{} || stop != digits.data() + digits.size()) {
-    throw invalid_argument(fmt::format("line {}: {} is not a dword: up to 8 hexadecimal digits, with or without 0x", line, io::quoted(token)));
+    throw invalid_argument(
+        fmt::format("line {}: {} is not a dword: up to 8 hexadecimal digits, with or without 0x",
+                    line, io::quoted(token)));
   }
   return value;
 }
@@ -39,14 +43,16 @@ dwords parse_line(std::string_view line, std::size_t number) {
   line = line.substr(0, std::min(line.find('#'), line.find("//")));
   // A label runs up to "=" or ": ", as in "s[0:3] =" and "group0:". Later ones are single words.
   const std::size_t label = std::min(line.find('='), line.find(": "));
-  if (label != std::string_view::npos && line.substr(0, label).find(',') == std::string_view::npos) line.remove_prefix(label + 1);
+  if (label != std::string_view::npos && line.substr(0, label).find(',') == std::string_view::npos)
+    line.remove_prefix(label + 1);
   dwords found;
   for (std::size_t at = line.find_first_not_of(separators); at != std::string_view::npos;) {
     const std::size_t end = std::min(line.find_first_of(separators, at), line.size());
     std::string_view token = line.substr(at, end - at);
     at = line.find_first_not_of(separators, end);
     token.remove_prefix(token.find_last_of(":=") + 1);
-    if (!token.empty() && (at == std::string_view::npos || line[at] != '=')) found.push_back(parse_dword(token, number));
+    if (!token.empty() && (at == std::string_view::npos || line[at] != '='))
+      found.push_back(parse_dword(token, number));
   }
   return found;
 }
@@ -66,16 +72,20 @@ std::vector<descriptor> parse_pasted_words(std::string_view text) {
     const dwords words = parse_line(line, number);
     if (words.empty() && is_whole(paragraphs.back())) paragraphs.emplace_back();
     if (!words.empty()) lines.push_back(words);
-    for (dwords* into : {&all.back(), &paragraphs.back()}) into->insert(into->end(), words.begin(), words.end());
+    for (dwords* into : {&all.back(), &paragraphs.back()})
+      into->insert(into->end(), words.begin(), words.end());
   }
   if (paragraphs.back().empty()) paragraphs.pop_back();
   for (const std::vector<dwords>* grouping : {&all, &lines, &paragraphs}) {
     if (grouping->empty() || !std::ranges::all_of(*grouping, is_whole)) continue;
     std::vector<descriptor> found(grouping->size());
-    for (std::size_t i = 0; i < found.size(); ++i) std::ranges::copy((*grouping)[i], found[i].words);
+    for (std::size_t i = 0; i < found.size(); ++i)
+      std::ranges::copy((*grouping)[i], found[i].words);
     return found;
   }
-  throw invalid_argument(fmt::format("there are {} dwords; a descriptor has 12 or 20, and several go one to a line or a paragraph", all[0].size()));
+  throw invalid_argument(fmt::format(
+      "there are {} dwords; a descriptor has 12 or 20, and several go one to a line or a paragraph",
+      all[0].size()));
 }
 
 }  // namespace tdm::toolkit

@@ -29,19 +29,26 @@ pid_t start(const process_request& request) {
   std::vector<std::string> environment;
   for (char** each = environ; *each != nullptr; ++each) {
     const std::string_view setting = *each;
-    if (!request.environment.contains(std::string(setting.substr(0, setting.find('='))))) environment.emplace_back(setting);
+    if (!request.environment.contains(std::string(setting.substr(0, setting.find('=')))))
+      environment.emplace_back(setting);
   }
-  for (const auto& [name, value] : request.environment) environment.push_back(std::string(name).append("=").append(value));
+  for (const auto& [name, value] : request.environment)
+    environment.push_back(std::string(name).append("=").append(value));
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  if (!request.output_file.empty()) posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, request.output_file.c_str(), O_WRONLY | O_APPEND, 0);
-  if (request.output_to_stderr || !request.output_file.empty()) posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+  if (!request.output_file.empty())
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, request.output_file.c_str(),
+                                     O_WRONLY | O_APPEND, 0);
+  if (request.output_to_stderr || !request.output_file.empty())
+    posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
   pid_t child = 0;
   std::fflush(nullptr);
-  const int failure = posix_spawnp(&child, command.at(0).c_str(), &actions, nullptr, pointers_to(command).data(), pointers_to(environment).data());
+  const int failure = posix_spawnp(&child, command.at(0).c_str(), &actions, nullptr,
+                                   pointers_to(command).data(), pointers_to(environment).data());
   posix_spawn_file_actions_destroy(&actions);
-  if (failure != 0) throw invalid_argument("cannot run " + command[0] + ": " + std::strerror(failure));
+  if (failure != 0)
+    throw invalid_argument("cannot run " + command[0] + ": " + std::strerror(failure));
   return child;
 }
 

@@ -30,8 +30,15 @@ struct tally : error_summary {
 
 class comparison {
  public:
-  comparison(const gemm::plan& chosen, std::span<const float> a, std::span<const float> b, std::span<const float> bias, std::span<const float> c)
-      : p_(chosen.problem), a_(a), b_(b), bias_(bias), c_(c), norms_a_(p_.batch * p_.m, -1), norms_b_(p_.batch * p_.n, -1) {
+  comparison(const gemm::plan& chosen, std::span<const float> a, std::span<const float> b,
+             std::span<const float> bias, std::span<const float> c)
+      : p_(chosen.problem),
+        a_(a),
+        b_(b),
+        bias_(bias),
+        c_(c),
+        norms_a_(p_.batch * p_.m, -1),
+        norms_b_(p_.batch * p_.n, -1) {
     const auto k = static_cast<double>(p_.k);
     sum_error_ = std::max(std::sqrt(k) * 0x1p-22, k * 0x1p-26);
     if (chosen.launches() == 2 && chosen.partials == data_type::bf16) sum_error_ += 0x1p-8;
@@ -51,10 +58,13 @@ class comparison {
     const double bias = bias_.empty() ? 0 : bias_[at % p_.n];
     const double expected = dot(&a_[row * p_.k], &b_[column * p_.k], p_.k) + bias;
     const double error = std::abs(c_[at] - expected);
-    const double rounding = p_.output == data_type::f32 ? 0x1p-23 : p_.output == data_type::f16 ? 0x1p-11 : 0x1p-8;
+    const double rounding = p_.output == data_type::f32   ? 0x1p-23
+                            : p_.output == data_type::f16 ? 0x1p-11
+                                                          : 0x1p-8;
     const double largest = p_.output == data_type::f16 ? 65504 : 3.38e38;
     const double scale = norm(a_, norms_a_, row) * norm(b_, norms_b_, column);
-    const double allowed = rounding * std::abs(expected) + sum_error_ * (scale + std::abs(bias)) + (p_.output == data_type::f16 ? 0x1p-24 : 0x1p-126);
+    const double allowed = rounding * std::abs(expected) + sum_error_ * (scale + std::abs(bias)) +
+                           (p_.output == data_type::f16 ? 0x1p-24 : 0x1p-126);
     ++sum.checked;
     if (!std::isfinite(c_[at])) {
       // Right only if the sum, or a part of it, is itself out of range.
@@ -87,7 +97,8 @@ std::vector<std::uint8_t> narrowed(std::span<const float> values, data_type type
     if (type == data_type::f32) {
       std::memcpy(&bytes[4 * i], &values[i], 4);
     } else {
-      const std::uint16_t bits = type == data_type::bf16 ? bf16(values[i]).bits : f16(values[i]).bits;
+      const std::uint16_t bits =
+          type == data_type::bf16 ? bf16(values[i]).bits : f16(values[i]).bits;
       std::memcpy(&bytes[2 * i], &bits, 2);
     }
   }
@@ -96,7 +107,8 @@ std::vector<std::uint8_t> narrowed(std::span<const float> values, data_type type
 
 std::vector<float> widened(std::span<const std::uint8_t> bytes, data_type type) {
   std::vector<float> values(bytes.size() / size_of(type));
-  for (std::int64_t i = 0; i < std::ssize(values); ++i) values[i] = gemm::detail::load_as_float(bytes.data(), type, i);
+  for (std::int64_t i = 0; i < std::ssize(values); ++i)
+    values[i] = gemm::detail::load_as_float(bytes.data(), type, i);
   return values;
 }
 
@@ -109,25 +121,29 @@ std::vector<float> random_values(std::size_t count, std::uint64_t seed, bool int
     z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
     z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
     z ^= z >> 31;
-    const auto sum = static_cast<float>((z & 0xffff) + (z >> 16 & 0xffff) + (z >> 32 & 0xffff) + (z >> 48));
+    const auto sum =
+        static_cast<float>((z & 0xffff) + (z >> 16 & 0xffff) + (z >> 32 & 0xffff) + (z >> 48));
     value = integers ? static_cast<float>(z % 5) - 2 : (sum - 131070) / 37837;
   }
   return values;
 }
 
-error_summary compare_with_reference(const gemm::plan& chosen, std::span<const float> a, std::span<const float> b,
-                                     std::span<const float> bias, std::span<const float> c, std::int64_t budget) {
+error_summary compare_with_reference(const gemm::plan& chosen, std::span<const float> a,
+                                     std::span<const float> b, std::span<const float> bias,
+                                     std::span<const float> c, std::int64_t budget) {
   const std::int64_t size = std::ssize(c);
   const std::int64_t count = std::clamp<std::int64_t>(budget / chosen.problem.k, 1, size);
   std::int64_t step = count == size ? 1 : size / count;
   while (std::gcd(step, size) != 1) ++step;
 
-  const std::int64_t threads = std::clamp<std::int64_t>(count * chosen.problem.k >> 22, 1, std::max(1U, std::thread::hardware_concurrency()));
+  const std::int64_t threads = std::clamp<std::int64_t>(
+      count * chosen.problem.k >> 22, 1, std::max(1U, std::thread::hardware_concurrency()));
   std::vector<std::future<tally>> parts;
   for (std::int64_t i = 0; i < threads; ++i) {
     const std::int64_t begin = count * i / threads;
     parts.push_back(std::async(std::launch::async, [&, begin, end = count * (i + 1) / threads] {
-      return comparison(chosen, a, b, bias, c).run((size - 1 + begin * step) % size, end - begin, step);
+      return comparison(chosen, a, b, bias, c)
+          .run((size - 1 + begin * step) % size, end - begin, step);
     }));
   }
   tally all;

@@ -23,7 +23,9 @@ struct error_summary {
 
 /// Checks every element, or a spread of them if that would take over `budget` multiplications. `a`
 /// and `b` hold the values that the kernel saw. `bias` is empty or has N.
-error_summary compare_with_reference(const gemm::plan& chosen, std::span<const float> a, std::span<const float> b,
-                                     std::span<const float> bias, std::span<const float> c, std::int64_t budget = std::int64_t{1} << 33);
+error_summary compare_with_reference(const gemm::plan& chosen, std::span<const float> a,
+                                     std::span<const float> b, std::span<const float> bias,
+                                     std::span<const float> c,
+                                     std::int64_t budget = std::int64_t{1} << 33);
 
 }  // namespace tdm::toolkit

@@ -21,16 +21,21 @@ struct attempt {
 class check_program {
  public:
   check_program(const std::string& device, int time_limit_seconds)
-      : path_(device == "nvidia" ? companion("selftest_hopper", "nvcc 13") : companion("selftest_gfx1250", simulator_needs)),
+      : path_(device == "nvidia" ? companion("selftest_hopper", "nvcc 13")
+                                 : companion("selftest_gfx1250", simulator_needs)),
         time_limit_seconds_(time_limit_seconds) {}
 
-  [[nodiscard]] attempt run(const std::string& argument, bool simulated, bool checked = true) const {
+  [[nodiscard]] attempt run(const std::string& argument, bool simulated,
+                            bool checked = true) const {
     const temporary_file output;
     const temporary_file log;
-    process_request request{.command = {path_, argument}, .output_file = output.path(), .time_limit_seconds = time_limit_seconds_};
+    process_request request{.command = {path_, argument},
+                            .output_file = output.path(),
+                            .time_limit_seconds = time_limit_seconds_};
     if (simulated) request = on_simulator(request, {.check = checked, .log = log.path()});
     attempt done{run_process(request), std::string(io::trimmed(io::read_file(output.path())))};
-    if (done.result.status == 0 && done.output.find("tdm sim: error") != std::string::npos) done.result.status = 1;
+    if (done.result.status == 0 && done.output.find("tdm sim: error") != std::string::npos)
+      done.result.status = 1;
     return done;
   }
 
@@ -40,7 +45,9 @@ class check_program {
 };
 
 json outcome_of(const std::string& name, const attempt& done) {
-  const char* outcome = done.result.timed_out ? "timed out" : done.result.status == 0 ? "passed" : "failed";
+  const char* outcome = done.result.timed_out     ? "timed out"
+                        : done.result.status == 0 ? "passed"
+                                                  : "failed";
   return {{"name", name}, {"outcome", outcome}, {"detail", done.output}};
 }
 
@@ -62,14 +69,19 @@ json probe(const check_program& program, const std::string& name, bool simulated
 
 }  // namespace
 
-json run_selftest(const selftest_options& options, const std::function<void(const json&)>& progress) {
+json run_selftest(const selftest_options& options,
+                  const std::function<void(const json&)>& progress) {
   const std::string device = options.device.empty() ? default_device() : options.device;
   const bool simulated = device == "sim";
-  json report{{"tdm", TDM_VERSION}, {"device", open_backend(device).name()}, {"simulated", simulated}, {"ok", true}};
+  json report{{"tdm", TDM_VERSION},
+              {"device", open_backend(device).name()},
+              {"simulated", simulated},
+              {"ok", true}};
   const check_program program(device, options.time_limit_seconds);
   report["build"] = program.run("--about", simulated).output;
   const attempt listing = program.run("--list", simulated);
-  if (listing.result.status != 0) throw device_error("the checks cannot be listed: " + listing.output);
+  if (listing.result.status != 0)
+    throw device_error("the checks cannot be listed: " + listing.output);
 
   std::istringstream lines(listing.output);
   bool hung = false;
@@ -83,14 +95,16 @@ json run_selftest(const selftest_options& options, const std::function<void(cons
     } else if (kind.ends_with("cluster") && !options.clusters) {
       entry["detail"] = "clusters are switched off";
     } else {
-      entry = kind == "probe" ? probe(program, name, simulated) : outcome_of(name, program.run(name, simulated));
+      entry = kind == "probe" ? probe(program, name, simulated)
+                              : outcome_of(name, program.run(name, simulated));
     }
     hung = hung || entry["outcome"] == "timed out";
     if (entry["outcome"] == "timed out" || entry["outcome"] == "failed") report["ok"] = false;
     progress(entry);
     report["checks"].push_back(std::move(entry));
   }
-  if (!report.contains("checks")) throw invalid_argument("no check has " + io::quoted(options.only) + " in its name");
+  if (!report.contains("checks"))
+    throw invalid_argument("no check has " + io::quoted(options.only) + " in its name");
   return report;
 }
 

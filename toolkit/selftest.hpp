@@ -9,14 +9,15 @@ namespace tdm::toolkit {
 
 struct selftest_options {
   std::string device;
-  bool risky = false;     ///< Also what is reported to hang a card.
+  bool risky = false;  ///< Also what is reported to hang a card.
   bool clusters = true;
-  std::string only;       ///< Only checks whose names contain this.
+  std::string only;  ///< Only checks whose names contain this.
   int time_limit_seconds = 60;
 };
 
 /// Calls `progress` with each check's `{name, outcome, detail}`, and returns the whole report.
 /// It stops at a check that runs out of time, since the card may then be hung.
-io::json run_selftest(const selftest_options& options, const std::function<void(const io::json&)>& progress);
+io::json run_selftest(const selftest_options& options,
+                      const std::function<void(const io::json&)>& progress);
 
 }  // namespace tdm::toolkit

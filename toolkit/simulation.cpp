@@ -31,7 +31,8 @@ std::string non_zero(const json& counts) {
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
-/// A workgroup is a process, and a wave a thread. Transfers overlap, so they are asynchronous events.
+/// A workgroup is a process, and a wave a thread. Transfers overlap, so they are asynchronous
+/// events.
 class trace_writer {
  public:
   void add(const json& line) {
@@ -41,18 +42,25 @@ class trace_writer {
       const auto [place, fresh] = processes.try_emplace(event[1], next_process_);
       const int process = place->second;
       const std::string wave = "wave " + event[2].dump();
-      if (fresh) name("process_name", next_process_++, 0, fmt::format("workgroup {} of {}", event[1].dump(), line["launch"]["kernel"].get<std::string>()));
+      if (fresh)
+        name("process_name", next_process_++, 0,
+             fmt::format("workgroup {} of {}", event[1].dump(),
+                         line["launch"]["kernel"].get<std::string>()));
       if (event[0] == "wave") name("thread_name", process, event[2], wave);
       const std::uint64_t begin = start_ + event[3].get<std::uint64_t>();
       const std::uint64_t stop = start_ + event[4].get<std::uint64_t>();
       end = std::max(end, stop);
-      json item{{"name", event[0]}, {"ph", "X"}, {"ts", begin}, {"pid", process}, {"tid", event[2]}, {"args", {{"source", event[7]}}}};
+      json item{{"name", event[0]}, {"ph", "X"},       {"ts", begin},
+                {"pid", process},   {"tid", event[2]}, {"args", {{"source", event[7]}}}};
       if (event[5] == false) {
         item["dur"] = stop - begin;
         put(item);
         continue;
       }
-      item.update({{"name", wave + " " + event[0].get<std::string>()}, {"ph", "b"}, {"cat", "transfer"}, {"id", ++transfers_}});
+      item.update({{"name", wave + " " + event[0].get<std::string>()},
+                   {"ph", "b"},
+                   {"cat", "transfer"},
+                   {"id", ++transfers_}});
       item["args"]["bytes"] = event[6];
       put(item);
       item.update({{"ph", "e"}, {"ts", stop}});
@@ -62,13 +70,18 @@ class trace_writer {
   }
 
   [[nodiscard]] std::string text() const {
-    return R"({"otherData": {"clock": "logical: one tick for each instruction, not a time"}, "traceEvents": [)" + events_ + "\n]}\n";
+    return R"({"otherData": {"clock": "logical: one tick for each instruction, not a time"}, "traceEvents": [)" +
+           events_ + "\n]}\n";
   }
 
  private:
   void put(const json& event) { events_ += (events_.empty() ? "\n" : ",\n") + event.dump(); }
   void name(const char* kind, int process, const json& thread, const std::string& text) {
-    put({{"name", kind}, {"ph", "M"}, {"pid", process}, {"tid", thread}, {"args", {{"name", text}}}});
+    put({{"name", kind},
+         {"ph", "M"},
+         {"pid", process},
+         {"tid", thread},
+         {"args", {{"name", text}}}});
   }
 
   std::string events_;
@@ -92,7 +105,8 @@ process_request on_simulator(process_request request, const sim::options& settin
   } else {
     // LD_PRELOAD splits at spaces, and the search path does not.
     environment["LD_PRELOAD"] = extended("LD_PRELOAD", "libtdm_sim.so", false);
-    environment["LD_LIBRARY_PATH"] = extended("LD_LIBRARY_PATH", library.substr(0, library.rfind('/')), true);
+    environment["LD_LIBRARY_PATH"] =
+        extended("LD_LIBRARY_PATH", library.substr(0, library.rfind('/')), true);
   }
   // A program built with AddressSanitizer otherwise insists on being first.
   environment["ASAN_OPTIONS"] = extended("ASAN_OPTIONS", "verify_asan_link_order=0", false);
@@ -106,14 +120,16 @@ process_request on_simulator(process_request request, const sim::options& settin
   return request;
 }
 
-simulation::simulation(const process_request& request, sim::options settings) : counted_conflicts_(settings.count_conflicts) {
+simulation::simulation(const process_request& request, sim::options settings)
+    : counted_conflicts_(settings.count_conflicts) {
   const temporary_file log;
   settings.log = log.path();
   program_status_ = run_process(on_simulator(request, settings)).status;
   std::ifstream lines(log.path());
   for (std::string line; std::getline(lines, line);) {
     // A program that is killed may leave half a line.
-    if (json parsed = json::parse(line, nullptr, false); parsed.is_object()) log_.push_back(std::move(parsed));
+    if (json parsed = json::parse(line, nullptr, false); parsed.is_object())
+      log_.push_back(std::move(parsed));
   }
 }
 
@@ -125,7 +141,9 @@ int simulation::count(std::string_view severity) const {
   return found;
 }
 
-int simulation::status(bool strict) const { return count("error") > 0 || (strict && count("warning") > 0) ? 1 : program_status_; }
+int simulation::status(bool strict) const {
+  return count("error") > 0 || (strict && count("warning") > 0) ? 1 : program_status_;
+}
 
 bool simulation::launched_anything() const { return !log_.empty(); }
 
@@ -145,18 +163,25 @@ json simulation::kernels() const {
 
 json simulation::report(bool strict) const {
   json findings = json::array();
-  for (const json& line : log_) findings.insert(findings.end(), line["findings"].begin(), line["findings"].end());
-  return {{"status", status(strict)},     {"program_status", program_status_}, {"errors", count("error")},
-          {"warnings", count("warning")}, {"findings", findings},              {"kernels", kernels()}};
+  for (const json& line : log_)
+    findings.insert(findings.end(), line["findings"].begin(), line["findings"].end());
+  return {{"status", status(strict)}, {"program_status", program_status_},
+          {"errors", count("error")}, {"warnings", count("warning")},
+          {"findings", findings},     {"kernels", kernels()}};
 }
 
 std::string simulation::summary() const {
   std::string text;
   for (const json& kernel : kernels()) {
-    text += fmt::format("{}\n  launches: {}\n  instructions: {}\n  bytes: {}\n  LDS bank conflicts: {}\n", kernel["kernel"].get<std::string>(),
-                        kernel["launches"].dump(), non_zero(kernel["instructions"]), non_zero(kernel["bytes"]), kernel["bank_conflicts"].dump());
+    text += fmt::format(
+        "{}\n  launches: {}\n  instructions: {}\n  bytes: {}\n  LDS bank conflicts: {}\n",
+        kernel["kernel"].get<std::string>(), kernel["launches"].dump(),
+        non_zero(kernel["instructions"]), non_zero(kernel["bytes"]),
+        kernel["bank_conflicts"].dump());
   }
-  return text + fmt::format("errors: {}, warnings: {}. These are counts from a simulation, not times.\n", count("error"), count("warning"));
+  return text +
+         fmt::format("errors: {}, warnings: {}. These are counts from a simulation, not times.\n",
+                     count("error"), count("warning"));
 }
 
 std::string simulation::trace() const {
@@ -164,7 +189,8 @@ std::string simulation::trace() const {
   for (const json& line : log_) {
     if (line.contains("trace")) writer.add(line);
     if (const auto dropped = line.value("dropped_events", 0); dropped != 0) {
-      fmt::print(stderr, "tdm sim: a launch is traced up to a million events; {} were left out\n", dropped);
+      fmt::print(stderr, "tdm sim: a launch is traced up to a million events; {} were left out\n",
+                 dropped);
     }
   }
   return writer.text();
@@ -178,7 +204,8 @@ json simulation::descriptors() const {
     for (const json& issued : line["descriptors"]) {
       descriptor words;
       std::ranges::copy(issued["words"].get<std::vector<std::uint32_t>>(), words.words);
-      json entry{{"kernel", line["launch"]["kernel"]}, {"cluster_size", cluster[0] * cluster[1] * cluster[2]}};
+      json entry{{"kernel", line["launch"]["kernel"]},
+                 {"cluster_size", cluster[0] * cluster[1] * cluster[2]}};
       entry.update(issued);
       entry["words"] = to_json(words);
       entry["fields"] = to_json(decode(words));

@@ -22,7 +22,8 @@ tdm_status guarded(Body body) {
     return TDM_OK;
   } catch (const std::exception& failure) {
     last_error = failure.what();
-    return dynamic_cast<const tdm::invalid_argument*>(&failure) != nullptr ? TDM_INVALID_ARGUMENT : TDM_DEVICE_ERROR;
+    return dynamic_cast<const tdm::invalid_argument*>(&failure) != nullptr ? TDM_INVALID_ARGUMENT
+                                                                           : TDM_DEVICE_ERROR;
   }
 }
 
@@ -38,14 +39,19 @@ Structure completed(const Structure* given, const std::string& name) {
 
 std::int64_t or_dense(std::int64_t pitch) { return pitch == 0 ? dense : pitch; }
 
-matrix<const void> converted(const tdm_matrix& m) { return {m.data, or_dense(m.pitch), m.shared != 0 ? 0 : or_dense(m.batch_pitch)}; }
+matrix<const void> converted(const tdm_matrix& m) {
+  return {m.data, or_dense(m.pitch), m.shared != 0 ? 0 : or_dense(m.batch_pitch)};
+}
 
 options options_of(const tdm_gemm_problem& p) {
   require_range("reduce", p.reduce, TDM_REDUCE_ANY, TDM_REDUCE_FUSED);
   require_range("multicast", p.multicast, TDM_MULTICAST_ANY, TDM_MULTICAST_ON);
-  options how{.split_k = p.split_k, .batch_invariant = p.batch_invariant != 0, .clusters = p.no_clusters == 0,
+  options how{.split_k = p.split_k,
+              .batch_invariant = p.batch_invariant != 0,
+              .clusters = p.no_clusters == 0,
               .partials = p.bf16_partials != 0 ? data_type::bf16 : data_type::f32};
-  if (p.reduce != TDM_REDUCE_ANY) how.reduce = p.reduce == TDM_REDUCE_FUSED ? reduction::fused : reduction::workspace;
+  if (p.reduce != TDM_REDUCE_ANY)
+    how.reduce = p.reduce == TDM_REDUCE_FUSED ? reduction::fused : reduction::workspace;
   if (p.multicast != TDM_MULTICAST_ANY) how.multicast = p.multicast == TDM_MULTICAST_ON;
   return how;
 }
@@ -58,29 +64,44 @@ tdm_status tdm_gemm_plan_create(const tdm_gemm_problem* problem, tdm_gemm_plan**
     *plan = nullptr;
     const tdm_gemm_problem p = completed(problem, "problem");
     require_range("output", p.output, TDM_BF16, TDM_F32);
-    const auto chosen = make_plan({p.m, p.n, p.k, p.batch == 0 ? 1 : p.batch, format_named(p.format != nullptr ? p.format : "bf16"),
-                                   static_cast<data_type>(p.output), p.preshuffled != 0 ? input_layout::preshuffled : input_layout::row_major},
-                                  current_device(), options_of(p));
+    const auto chosen = make_plan(
+        {p.m, p.n, p.k, p.batch == 0 ? 1 : p.batch,
+         format_named(p.format != nullptr ? p.format : "bf16"), static_cast<data_type>(p.output),
+         p.preshuffled != 0 ? input_layout::preshuffled : input_layout::row_major},
+        current_device(), options_of(p));
     *plan = new tdm_gemm_plan{chosen, describe(chosen)};
   });
 }
 
 void tdm_gemm_plan_destroy(tdm_gemm_plan* plan) { delete plan; }
-size_t tdm_gemm_workspace_size(const tdm_gemm_plan* plan) { return plan != nullptr ? plan->chosen.workspace_bytes : 0; }
-const char* tdm_gemm_plan_description(const tdm_gemm_plan* plan) { return plan != nullptr ? plan->description.c_str() : ""; }
+size_t tdm_gemm_workspace_size(const tdm_gemm_plan* plan) {
+  return plan != nullptr ? plan->chosen.workspace_bytes : 0;
+}
+const char* tdm_gemm_plan_description(const tdm_gemm_plan* plan) {
+  return plan != nullptr ? plan->description.c_str() : "";
+}
 const char* tdm_last_error() { return last_error.c_str(); }
 
-tdm_status tdm_gemm_run(const tdm_gemm_plan* plan, const tdm_gemm_arguments* arguments, void* workspace, size_t workspace_size, void* stream) {
+tdm_status tdm_gemm_run(const tdm_gemm_plan* plan, const tdm_gemm_arguments* arguments,
+                        void* workspace, size_t workspace_size, void* stream) {
   return guarded([&] {
     if (plan == nullptr) throw tdm::invalid_argument("plan is null");
     const tdm_gemm_arguments a = completed(arguments, "arguments");
     require_range("scale_rule", a.scale_rule, TDM_SCALE_ROUND_UP, TDM_SCALE_EVEN);
     constexpr scale_rule rules[] = {scale_rule::round_up, scale_rule::ocp, scale_rule::even};
-    const data_type bias_type = a.bias_has_output_type != 0 ? plan->chosen.problem.output : data_type::f32;
+    const data_type bias_type =
+        a.bias_has_output_type != 0 ? plan->chosen.problem.output : data_type::f32;
     run(plan->chosen,
-        {converted(a.a), converted(a.b), {a.c, or_dense(a.c_pitch), or_dense(a.c_batch_pitch)}, {a.bias, bias_type, a.bias_batch_pitch},
-         converted(a.a_scales), converted(a.b_scales), a.a_factor, a.b_factor,
-         {rules[a.scale_rule], a.ties_away_from_zero != 0 ? tie_rule::away_from_zero : tie_rule::to_even}},
+        {converted(a.a),
+         converted(a.b),
+         {a.c, or_dense(a.c_pitch), or_dense(a.c_batch_pitch)},
+         {a.bias, bias_type, a.bias_batch_pitch},
+         converted(a.a_scales),
+         converted(a.b_scales),
+         a.a_factor,
+         a.b_factor,
+         {rules[a.scale_rule],
+          a.ties_away_from_zero != 0 ? tie_rule::away_from_zero : tie_rule::to_even}},
         {workspace, workspace_size}, stream);
   });
 }

@@ -16,12 +16,14 @@ double row_bytes(const input_format& f, bool of_a) {
 /// Elements of K in the longest split, in whole steps.
 double longest_split(const plan& p) {
   const double units = std::ceil(std::ceil(static_cast<double>(p.problem.k) / p.k_unit) / p.splits);
-  return std::ceil(std::min(units * p.k_unit, static_cast<double>(p.problem.k)) / p.tile.k) * p.tile.k;
+  return std::ceil(std::min(units * p.k_unit, static_cast<double>(p.problem.k)) / p.tile.k) *
+         p.tile.k;
 }
 
 double input_bytes(const problem& p) {
   return static_cast<double>(p.batch * p.k) *
-         (static_cast<double>(p.m) * row_bytes(p.inputs, true) + static_cast<double>(p.n) * row_bytes(p.inputs, false));
+         (static_cast<double>(p.m) * row_bytes(p.inputs, true) +
+          static_cast<double>(p.n) * row_bytes(p.inputs, false));
 }
 
 cost_parts on_gfx1250(const plan& p) {
@@ -36,8 +38,11 @@ cost_parts on_gfx1250(const plan& p) {
   const double k = longest_split(p);
   const double k_per_wmma = p.problem.inputs.scaled() ? 128 : 32;
 
-  const double matrix = 8 * (t.m / 16.0) * (t.n / 16.0) * k / k_per_wmma / (t.waves_m * t.waves_n) + step_cycles * k / t.k;
-  const double loads = k * (t.m * row_bytes(p.problem.inputs, true) + t.n * row_bytes(p.problem.inputs, false)) / load_bytes_per_cycle;
+  const double matrix = 8 * (t.m / 16.0) * (t.n / 16.0) * k / k_per_wmma / (t.waves_m * t.waves_n) +
+                        step_cycles * k / t.k;
+  const double loads =
+      k * (t.m * row_bytes(p.problem.inputs, true) + t.n * row_bytes(p.problem.inputs, false)) /
+      load_bytes_per_cycle;
   const double own = rounds * std::max(matrix, loads) / cycles_per_us;
   const double memory = input_bytes(p.problem) / (memory_bytes_per_us * units / 256);
 
@@ -46,41 +51,45 @@ cost_parts on_gfx1250(const plan& p) {
   if (p.splits > 1) finish += (2 + p.splits / 4.0) * memory_latency / cycles_per_us;
   if (p.launches() == 2) finish += 1;
   // What multicast saves is not known, and early silicon has none: it must be asked for.
-  const double start = 1 + (p.peers_m * p.peers_n > 1 ? 0.1 : 0) + rounds * memory_latency / cycles_per_us;
+  const double start =
+      1 + (p.peers_m * p.peers_n > 1 ? 0.1 : 0) + rounds * memory_latency / cycles_per_us;
   return {start, std::max(own, memory) + 0.1 * std::min(own, memory), finish,
-          memory > own ? "memory bandwidth" : matrix > loads ? "the matrix units" : "each compute unit's loads"};
+          memory > own     ? "memory bandwidth"
+          : matrix > loads ? "the matrix units"
+                           : "each compute unit's loads"};
 }
 
 /// Microseconds, fitted to the log of `tdm tune` on an H200. docs/benchmarks.md gives the method.
 namespace fitted {
-constexpr double launch = 1.59;
-constexpr double multicast_start = 1.01;
-constexpr double further_round = 1.34;
-constexpr double further_tile = 0.0506;
-constexpr double first_megabyte = 7.44;  // Until the first step's tiles are in.
-constexpr double wgmma_least = 0.0194;
-constexpr double wgmma_column = 0.000283;
-constexpr double wgmma_wide_column = 0.000278;
-constexpr double step = 0.000122;
-constexpr double unit_megabyte = 3.85;  // Into one compute unit.
-constexpr double box = 0.0402;
-constexpr double latency = 0.739;
-constexpr double l2_megabyte = 0.0245;
-constexpr double fused_l2_megabyte = 0.0865;
-constexpr double shared_weights = 0.701;
-constexpr double memory_megabyte = 0.229;
-constexpr double memory_latency = 0.1;
-constexpr double overlap = 3.69;  // The power of the norm that joins the limits.
-constexpr double store_kilosum = 0.116;
-constexpr double turned_kilosum = 0.0939;
-constexpr double output_megabyte = 0.112;
-constexpr double fused = 0.503;
-constexpr double fused_split = 0.00815;
-constexpr double fused_kilosum = 0.255;
-constexpr double overlay = 0.258;
-constexpr double second_launch = 0.7;
-constexpr double workspace_split = 0.0804;
-constexpr double workspace_megabyte = 0.27;
+constexpr double launch = 1.31;
+constexpr double multicast_start = 1.39;
+constexpr double further_round = 1.12;
+constexpr double further_tile = 0.061;
+constexpr double first_megabyte = 8.9;  // Until the first step's tiles are in.
+constexpr double wgmma_least = 0.0148;
+constexpr double wgmma_column = 0.000287;
+constexpr double unit_megabyte = 1.73;  // Into one compute unit.
+constexpr double box = 0.0681;
+constexpr double latency = 0.773;
+constexpr double l2_megabyte = 0.0478;
+constexpr double fused_l2_megabyte = 0.0946;
+constexpr double shared_weights = 0.393;
+constexpr double memory_megabyte = 0.13;
+constexpr double memory_latency = 0.156;
+constexpr double group_megabyte = 1.5;  // Into one group of compute units.
+constexpr double overlap = 3.37;        // The power of the norm that joins the limits.
+constexpr double store_kilosum = 0.11;
+constexpr double turned_kilosum = 0.0975;
+constexpr double split_sector_megabyte = 0.359;
+constexpr double turned_fused = 0.0366;
+constexpr double output_megabyte = 0.124;
+constexpr double fused = 0.451;
+constexpr double fused_split = 0.0068;
+constexpr double fused_kilosum = 0.264;
+constexpr double overlay = 0.0548;
+constexpr double second_launch = 1.41;
+constexpr double workspace_split = 0.0967;
+constexpr double workspace_megabyte = 0.33;
 }  // namespace fitted
 
 /// Clusters that fit with one workgroup to a compute unit. Those of more than two workgroups must
@@ -103,47 +112,71 @@ cost_parts on_hopper(const plan& p) {
   const auto groups = static_cast<double>(p.workgroups());
   const bool weights_first = t.waves_m == 1;
   const bool overlays = t.m * t.n * 4 > max_separate_inbox_bytes;
-  const double lds = 2.0 * t.stages * t.k * (t.m + t.n) + (p.fused && !overlays ? 4.0 * t.m * t.n + 8192 : 0);
-  const double tiles_each = std::ceil(groups / p.cluster_size() / resident_clusters(p.device.compute_units, p.cluster_size()));
+  const double lds =
+      2.0 * t.stages * t.k * (t.m + t.n) + (p.fused && !overlays ? 4.0 * t.m * t.n + 8192 : 0);
+  const double tiles_each = std::ceil(groups / p.cluster_size() /
+                                      resident_clusters(p.device.compute_units, p.cluster_size()));
   const double rounds = std::ceil(tiles_each / (lds < 113 * 1024 ? 2 : 1));
   const double k = longest_split(p);
   const double steps = k / t.k;
+  const double row_tiles = std::ceil(static_cast<double>(p.problem.m) / p.rows);
 
   const double width = weights_first ? t.m : t.n;
-  const double wgmma = std::max(fitted::wgmma_least, width * (width >= 128 ? fitted::wgmma_wide_column : fitted::wgmma_column));
-  const double matrix = tiles_each * (k / 16 * t.waves_m * t.waves_n / 4 * wgmma + steps * fitted::step);
+  const double wgmma = std::max(fitted::wgmma_least, width * fitted::wgmma_column);
+  const double matrix = tiles_each * k / 16 * t.waves_m * t.waves_n / 4 * wgmma;
   const double step_megabytes = 2e-6 * t.k * (p.rows + p.columns);
-  const double loads = tiles_each * steps * (step_megabytes * fitted::unit_megabyte + t.k / 64.0 * fitted::box);
+  const double loads =
+      tiles_each * steps * (step_megabytes * fitted::unit_megabyte + t.k / 64.0 * fitted::box);
   const double waits = rounds * steps / (t.stages - 1) * fitted::latency;
   // Neighbours that read the same weights at once cost L2 less. Those of a fused reduce never do.
   const double weight_share = p.fused || p.problem.m <= t.m ? 1 : fitted::shared_weights;
-  const double l2 = 2e-6 * groups * k * (1.0 * p.rows / p.peers_n + weight_share * p.columns / p.peers_m) *
+  const double l2 = 2e-6 * groups * k *
+                    (1.0 * p.rows / p.peers_n + weight_share * p.columns / p.peers_m) *
                     (p.fused ? fitted::fused_l2_megabyte : fitted::l2_megabyte);
   // Memory is kept busy only by enough bytes in flight.
-  const double in_flight = groups / rounds * std::min<double>(t.stages, steps) * 2e-6 * t.k * p.columns / std::ceil(1.0 * p.problem.m / p.rows);
+  const double in_flight =
+      groups / rounds * std::min<double>(t.stages, steps) * 2e-6 * t.k * p.columns / row_tiles;
   const double memory = 2e-6 * static_cast<double>(p.problem.batch * p.problem.n * p.problem.k) *
                         (fitted::memory_megabyte + fitted::memory_latency / in_flight);
+  const double group_count = 7.5 * p.device.compute_units / 132;
+  // Large clusters fill the groups unevenly, and the fullest group is the last to finish.
+  const double in_group =
+      p.cluster_size() > 2 ? std::ceil(groups / p.cluster_size() / group_count) * p.cluster_size()
+                           : groups / group_count;
+  const double group = 2e-6 * in_group * k * p.columns / row_tiles * fitted::group_megabyte;
 
-  const double start = fitted::launch + (p.peers_m * p.peers_n > 1 ? fitted::multicast_start : 0) + step_megabytes * fitted::first_megabyte +
+  const double start = fitted::launch + (p.peers_m * p.peers_n > 1 ? fitted::multicast_start : 0) +
+                       step_megabytes * fitted::first_megabyte +
                        (rounds - 1) * (p.fused ? fitted::further_round : fitted::further_tile);
   const double kilosums = 1e-3 * t.m * t.n;
   const double outputs = 1e-6 * static_cast<double>(p.problem.batch * p.problem.m * p.problem.n);
-  double finish = rounds * kilosums * (fitted::store_kilosum + (weights_first ? fitted::turned_kilosum : 0)) / (p.fused ? p.splits : 1) +
-                  2 * outputs * fitted::output_megabyte;
+  double finish =
+      rounds * kilosums * (fitted::store_kilosum + (weights_first ? fitted::turned_kilosum : 0)) /
+          (p.fused ? p.splits : 1) +
+      2 * outputs *
+          (fitted::output_megabyte + (p.columns % 16 != 0 ? fitted::split_sector_megabyte : 0));
   if (p.fused) {
     finish += fitted::fused + p.splits * fitted::fused_split + (overlays ? fitted::overlay : 0) +
-              tiles_each * kilosums * fitted::fused_kilosum * (p.splits - 1) / p.splits;
+              tiles_each * kilosums *
+                  (fitted::fused_kilosum + (weights_first ? fitted::turned_fused : 0)) *
+                  (p.splits - 1) / p.splits;
   } else if (p.splits > 1) {
-    finish += fitted::second_launch + p.splits * (fitted::workspace_split + 4 * outputs * fitted::workspace_megabyte);
+    finish += fitted::second_launch +
+              p.splits * (fitted::workspace_split + 4 * outputs * fitted::workspace_megabyte);
   }
-  const double most = std::max({matrix, loads, waits, l2, memory});
-  const char* const limit = most == memory ? "memory bandwidth" : most == matrix ? "the matrix units" : most == l2 ? "L2 bandwidth"
-                            : most == loads ? "each compute unit's loads" : "memory latency";
-  return {start, joined({matrix, loads, waits, l2, memory}), finish, limit};
+  const double most = std::max({matrix, loads, waits, l2, group, memory});
+  const char* const limit = most == memory                ? "memory bandwidth"
+                            : most == matrix              ? "the matrix units"
+                            : most == l2 || most == group ? "L2 bandwidth"
+                            : most == loads               ? "each compute unit's loads"
+                                                          : "memory latency";
+  return {start, joined({matrix, loads, waits, l2, group, memory}), finish, limit};
 }
 
 }  // namespace
 
-cost_parts estimate(const plan& candidate) { return candidate.device.chip == target::hopper ? on_hopper(candidate) : on_gfx1250(candidate); }
+cost_parts estimate(const plan& candidate) {
+  return candidate.device.chip == target::hopper ? on_hopper(candidate) : on_gfx1250(candidate);
+}
 
 }  // namespace tdm::gemm::detail

@@ -18,12 +18,17 @@ std::string plan::kernel_name() const {
 
 std::string describe(const plan& chosen) {
   std::ostringstream text;
-  text << "kernel " << chosen.kernel_name() << ", " << chosen.splits << (chosen.splits == 1 ? " split" : " splits");
-  if (chosen.asked.split_k > chosen.splits) text << " (the most this pipeline and K allow, of " << chosen.asked.split_k << " asked for)";
+  text << "kernel " << chosen.kernel_name() << ", " << chosen.splits
+       << (chosen.splits == 1 ? " split" : " splits");
+  if (chosen.asked.split_k > chosen.splits)
+    text << " (the most this pipeline and K allow, of " << chosen.asked.split_k << " asked for)";
   if (chosen.splits > 1) text << (chosen.fused ? ", fused reduce" : ", workspace reduce");
-  if (chosen.asked.reduce == reduction::fused && !chosen.asked.clusters) text << " (clusters are off)";
-  text << ", " << chosen.workgroups() << (chosen.workgroups() == 1 ? " workgroup, " : " workgroups, ")
-       << (chosen.launches() == 1 ? "1 launch, " : "2 launches, ") << chosen.workspace_bytes << " bytes of workspace";
+  if (chosen.asked.reduce == reduction::fused && !chosen.asked.clusters)
+    text << " (clusters are off)";
+  text << ", " << chosen.workgroups()
+       << (chosen.workgroups() == 1 ? " workgroup, " : " workgroups, ")
+       << (chosen.launches() == 1 ? "1 launch, " : "2 launches, ") << chosen.workspace_bytes
+       << " bytes of workspace";
   return text.str();
 }
 
@@ -31,15 +36,20 @@ std::string explain(const plan& chosen) {
   constexpr std::size_t shown = 5;
   const std::vector<plan> all = candidate_plans(chosen.problem, chosen.device, chosen.asked);
   const detail::cost_parts parts = detail::estimate(chosen);
-  const auto share = [&](double part) { return std::to_string(static_cast<int>(100 * part / parts.total() + 0.5)) + " %"; };
+  const auto share = [&](double part) {
+    return std::to_string(static_cast<int>(100 * part / parts.total() + 0.5)) + " %";
+  };
   std::ostringstream text;
-  text << "Of " << all.size() << " candidates, the model ranks this first: " << chosen.workgroups() << " workgroups for "
-       << chosen.device.compute_units << " compute units.\n"
-       << "Its cost is " << share(parts.start) << " start-up, " << share(parts.loop) << " main loop (bound by " << parts.limit
-       << ") and " << share(parts.finish) << " reduction and output.\n";
-  if (chosen.asked.batch_invariant) text << "For batch invariance, the split count depends only on N and K.\n";
+  text << "Of " << all.size() << " candidates, the model ranks this first: " << chosen.workgroups()
+       << " workgroups for " << chosen.device.compute_units << " compute units.\n"
+       << "Its cost is " << share(parts.start) << " start-up, " << share(parts.loop)
+       << " main loop (bound by " << parts.limit << ") and " << share(parts.finish)
+       << " reduction and output.\n";
+  if (chosen.asked.batch_invariant)
+    text << "For batch invariance, the split count depends only on N and K.\n";
   for (std::size_t i = 0; i < all.size() && i < shown; ++i) {
-    text << "  cost " << std::fixed << std::setprecision(2) << all[i].cost / chosen.cost << "  " << describe(all[i]) << '\n';
+    text << "  cost " << std::fixed << std::setprecision(2) << all[i].cost / chosen.cost << "  "
+         << describe(all[i]) << '\n';
   }
   return text.str();
 }
@@ -48,8 +58,9 @@ std::string name_of(const input_format& format) {
   for (const auto& [name, known] : detail::prebuilt_formats) {
     if (known == format) return std::string(name);
   }
-  return std::string(format.quantise_a ? "bf16_" : "") + name_of(format.a) + "." + name_of(format.a_scale) + "-" + name_of(format.b) +
-         "." + name_of(format.b_scale) + "-" + std::to_string(format.block);
+  return std::string(format.quantise_a ? "bf16_" : "") + name_of(format.a) + "." +
+         name_of(format.a_scale) + "-" + name_of(format.b) + "." + name_of(format.b_scale) + "-" +
+         std::to_string(format.block);
 }
 
 input_format format_named(std::string_view name) {

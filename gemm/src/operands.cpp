@@ -23,16 +23,20 @@ stored_shape tiled(std::int64_t rows, std::int64_t bytes, std::int64_t r, std::i
 void check_pointer(const std::string& name, const void* pointer, int alignment) {
   const auto address = reinterpret_cast<std::uintptr_t>(pointer);
   if (address == 0) throw invalid_argument(name + " is null; it must point to device memory");
-  if (address % alignment != 0) refuse("the address of " + name, address, "a multiple of " + std::to_string(alignment));
+  if (address % alignment != 0)
+    refuse("the address of " + name, address, "a multiple of " + std::to_string(alignment));
 }
 
 template <class Void>
-stored_matrix resolve(const std::string& name, const matrix<Void>& given, const stored_shape& shape, std::int64_t batch) {
+stored_matrix resolve(const std::string& name, const matrix<Void>& given, const stored_shape& shape,
+                      std::int64_t batch) {
   check_pointer(name, given.data, shape.element_bytes);
-  if (shape.shuffled && given.pitch != dense) refuse(name + ".pitch", given.pitch, "left out for a preshuffled matrix");
+  if (shape.shuffled && given.pitch != dense)
+    refuse(name + ".pitch", given.pitch, "left out for a preshuffled matrix");
   const std::int64_t pitch = given.pitch == dense ? shape.columns : given.pitch;
   require_range(name + ".pitch", pitch, shape.columns, limits::max_stride / shape.rows);
-  const std::int64_t batch_pitch = given.batch_pitch == dense || batch == 1 ? pitch * shape.rows : given.batch_pitch;
+  const std::int64_t batch_pitch =
+      given.batch_pitch == dense || batch == 1 ? pitch * shape.rows : given.batch_pitch;
   require_range(name + ".batch_pitch", batch_pitch, 0, limits::max_stride / batch);
   return {given.data, {batch, shape.rows, shape.columns}, {batch_pitch, pitch}};
 }
@@ -40,22 +44,26 @@ stored_matrix resolve(const std::string& name, const matrix<Void>& given, const 
 /// Batches of C may lie one after another, or side by side within the pitch of a row.
 void check_batches_apart(const stored_matrix& c, std::int64_t batch) {
   const std::int64_t span = (c.shape[1] - 1) * c.pitch[1] + c.shape[2];
-  const bool side_by_side = c.pitch[0] >= c.shape[2] && (batch - 1) * c.pitch[0] + c.shape[2] <= c.pitch[1];
+  const bool side_by_side =
+      c.pitch[0] >= c.shape[2] && (batch - 1) * c.pitch[0] + c.shape[2] <= c.pitch[1];
   if (batch > 1 && c.pitch[0] < span && !side_by_side) {
-    refuse("c.batch_pitch", c.pitch[0], "at least " + std::to_string(span) + ", or batches overwrite each other");
+    refuse("c.batch_pitch", c.pitch[0],
+           "at least " + std::to_string(span) + ", or batches overwrite each other");
   }
 }
 
 void check_extras(const problem& p, const arguments& data) {
   if (data.bias.data != nullptr) {
     if (data.bias.type != data_type::f32 && data.bias.type != p.output) {
-      throw invalid_argument(std::string("bias.type must be f32 or the output's type, ") + name_of(p.output));
+      throw invalid_argument(std::string("bias.type must be f32 or the output's type, ") +
+                             name_of(p.output));
     }
     check_pointer("bias", data.bias.data, size_of(data.bias.type));
     require_range("bias.batch_pitch", data.bias.batch_pitch, 0, limits::max_stride / p.batch);
   }
   const bool scaled = p.inputs.scaled();
-  if (!scaled && (data.a_factor != nullptr || data.b_factor != nullptr || data.b_scales.data != nullptr)) {
+  if (!scaled &&
+      (data.a_factor != nullptr || data.b_factor != nullptr || data.b_scales.data != nullptr)) {
     throw invalid_argument("scales or factors are given, but " + name_of(p.inputs) + " has none");
   }
   if ((!scaled || p.inputs.quantise_a) && data.a_scales.data != nullptr) {
@@ -75,20 +83,24 @@ operands checked_operands(const plan& chosen, const arguments& data, workspace s
     return as_tiles ? tiled(rows, bytes, 16, 16) : stored_shape{rows, bytes};
   };
   const auto scales = [&](std::int64_t rows) {
-    return shuffled ? tiled(rows, p.k / f.block, 32, 128 / f.block) : stored_shape{rows, p.k / f.block};
+    return shuffled ? tiled(rows, p.k / f.block, 32, 128 / f.block)
+                    : stored_shape{rows, p.k / f.block};
   };
 
   operands all;
-  all.a = resolve("a", data.a, elements(p.m, f.quantise_a ? element_format::bf16 : f.a, false), p.batch);
+  all.a = resolve("a", data.a, elements(p.m, f.quantise_a ? element_format::bf16 : f.a, false),
+                  p.batch);
   all.b = resolve("b", data.b, elements(p.n, f.b, shuffled), p.batch);
   all.c = resolve("c", data.c, {p.m, p.n, size_of(p.output)}, p.batch);
   if (f.scaled()) all.b_scales = resolve("b_scales", data.b_scales, scales(p.n), p.batch);
-  if (f.scaled() && !f.quantise_a) all.a_scales = resolve("a_scales", data.a_scales, scales(p.m), p.batch);
+  if (f.scaled() && !f.quantise_a)
+    all.a_scales = resolve("a_scales", data.a_scales, scales(p.m), p.batch);
   check_batches_apart(all.c, p.batch);
   check_extras(p, data);
   if (chosen.workspace_bytes != 0) {
     if (scratch.bytes < chosen.workspace_bytes) {
-      refuse("the workspace's size", scratch.bytes, "at least " + std::to_string(chosen.workspace_bytes) + " bytes");
+      refuse("the workspace's size", scratch.bytes,
+             "at least " + std::to_string(chosen.workspace_bytes) + " bytes");
     }
     check_pointer("the workspace", scratch.data, 16);
   }

@@ -22,18 +22,25 @@ constexpr std::int64_t max_workgroups = (std::int64_t{1} << 24) - 1;
 std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
 void check_format(const problem& p, target chip) {
-  constexpr const char* rules[] = {nullptr, TDM_GEMM_RULE_PLAIN, TDM_GEMM_RULE_BLOCK, TDM_GEMM_RULE_FP4_SCALE,
-                                   TDM_GEMM_RULE_SAME_SCALE, TDM_GEMM_RULE_QUANTISE};
-  if (const char* rule = rules[static_cast<int>(broken_rule(p.inputs))]) throw invalid_argument(rule);
+  constexpr const char* rules[] = {nullptr,
+                                   TDM_GEMM_RULE_PLAIN,
+                                   TDM_GEMM_RULE_BLOCK,
+                                   TDM_GEMM_RULE_FP4_SCALE,
+                                   TDM_GEMM_RULE_SAME_SCALE,
+                                   TDM_GEMM_RULE_QUANTISE};
+  if (const char* rule = rules[static_cast<int>(broken_rule(p.inputs))])
+    throw invalid_argument(rule);
   if (!p.inputs.scaled()) {
-    if (p.layout != input_layout::row_major) throw invalid_argument("only block-scaled formats can be preshuffled");
+    if (p.layout != input_layout::row_major)
+      throw invalid_argument("only block-scaled formats can be preshuffled");
     return;
   }
   if (chip == target::hopper) {
-    throw invalid_argument("Hopper has no block-scaled matrix instruction, so it cannot run " + name_of(p.inputs) +
-                           "; use bf16 or f16 there, or the simulator");
+    throw invalid_argument("Hopper has no block-scaled matrix instruction, so it cannot run " +
+                           name_of(p.inputs) + "; use bf16 or f16 there, or the simulator");
   }
-  if (p.k % p.inputs.block != 0) refuse("K", p.k, "a multiple of the block, " + std::to_string(p.inputs.block));
+  if (p.k % p.inputs.block != 0)
+    refuse("K", p.k, "a multiple of the block, " + std::to_string(p.inputs.block));
 }
 
 void check(const problem& p, const device_model& device, const options& how) {
@@ -49,11 +56,14 @@ void check(const problem& p, const device_model& device, const options& how) {
   require_range("compute_units", device.compute_units, 1, 65536);
   require_range("split_k", how.split_k, 0, max_splits);
   check_format(p, device.chip);
-  if (how.partials != data_type::f32 && how.partials != data_type::bf16) throw invalid_argument("partial sums must be f32 or bf16");
+  if (how.partials != data_type::f32 && how.partials != data_type::bf16)
+    throw invalid_argument("partial sums must be f32 or bf16");
   if (how.partials == data_type::bf16 && how.reduce == reduction::fused) {
-    throw invalid_argument("the fused reduce keeps its partial sums in f32; use the workspace for bf16");
+    throw invalid_argument(
+        "the fused reduce keeps its partial sums in f32; use the workspace for bf16");
   }
-  if (!how.clusters && how.multicast == true) throw invalid_argument("multicast needs clusters, which are switched off");
+  if (!how.clusters && how.multicast == true)
+    throw invalid_argument("multicast needs clusters, which are switched off");
   if (how.multicast == true && how.reduce == reduction::fused) {
     throw invalid_argument("a cluster either multicasts or holds the fused reduce; ask for one");
   }
@@ -80,12 +90,16 @@ class search {
       for (const int columns : evened ? column_counts() : std::vector{tile.n}) {
         base_.columns = columns;
         if (how_.reduce != reduction::fused || !how_.clusters) add_pipeline(false);
-        if (how_.reduce != reduction::workspace && how_.clusters && how_.partials == data_type::f32) add_pipeline(true);
+        if (how_.reduce != reduction::workspace && how_.clusters && how_.partials == data_type::f32)
+          add_pipeline(true);
       }
     }
     // A count that was asked for is met as nearly as any kernel can.
-    const auto shortfall = [&](const plan& p) { return how_.split_k == 0 ? 0 : how_.split_k - p.splits; };
-    std::ranges::stable_sort(found_, {}, [&](const plan& p) { return std::pair(shortfall(p), p.cost); });
+    const auto shortfall = [&](const plan& p) {
+      return how_.split_k == 0 ? 0 : how_.split_k - p.splits;
+    };
+    std::ranges::stable_sort(found_, {},
+                             [&](const plan& p) { return std::pair(shortfall(p), p.cost); });
     return std::move(found_);
   }
 
@@ -106,18 +120,22 @@ class search {
   [[nodiscard]] std::vector<int> split_counts(bool fused) const {
     const auto units = static_cast<int>(ceil_div(base_.problem.k, base_.k_unit));
     const auto exists = [&](int splits) {
-      return splits <= units && (!fused || splits == 1 || detail::has_fused(base_.device.chip, base_.tile, splits));
+      return splits <= units &&
+             (!fused || splits == 1 || detail::has_fused(base_.device.chip, base_.tile, splits));
     };
-    if (exact_splits_ != 0) return exists(exact_splits_) ? std::vector{exact_splits_} : std::vector<int>{};
+    if (exact_splits_ != 0)
+      return exists(exact_splits_) ? std::vector{exact_splits_} : std::vector<int>{};
     std::vector<int> counts;
     for (int splits = how_.split_k; splits > 0 && counts.empty(); --splits) {
       if (exists(splits)) counts.push_back(splits);
     }
     if (how_.split_k != 0) return counts;
-    const std::int64_t tiles = base_.problem.batch * ceil_div(base_.problem.m, base_.rows) * ceil_div(base_.problem.n, base_.columns);
+    const std::int64_t tiles = base_.problem.batch * ceil_div(base_.problem.m, base_.rows) *
+                               ceil_div(base_.problem.n, base_.columns);
     for (int splits = 1; splits <= 64; splits += splits < 16 ? 1 : 4) {
       // Splitting further only queues work behind a chip that is already full.
-      const bool useful = splits <= 2 || tiles * (splits - 1) < std::int64_t{3} * base_.device.compute_units;
+      const bool useful =
+          splits <= 2 || tiles * (splits - 1) < std::int64_t{3} * base_.device.compute_units;
       if (exists(splits) && useful) counts.push_back(splits);
     }
     return counts;
@@ -135,7 +153,8 @@ class search {
       for (const auto& [m, n] : {std::pair{1, 2}, {2, 1}, {2, 2}, {1, 4}}) {
         candidate.peers_m = m;
         candidate.peers_n = n;
-        const bool filled = (m == 1 || base_.problem.m > base_.tile.m) && (n == 1 || base_.problem.n > std::int64_t{n - 1} * base_.tile.n);
+        const bool filled = (m == 1 || base_.problem.m > base_.tile.m) &&
+                            (n == 1 || base_.problem.n > std::int64_t{n - 1} * base_.tile.n);
         const bool insisted = how_.multicast == true || !how_.kernel.empty();
         if ((filled || insisted) && detail::has_multicast(base_.device.chip, base_.tile, m, n)) {
           add(candidate);
@@ -157,9 +176,11 @@ class search {
     }
     if (candidate.launches() == 2) {
       if (p.batch * p.m * ceil_div(p.n, 128) > 4 * max_workgroups) return;
-      candidate.workspace_bytes = p.batch * candidate.splits * p.m * detail::partial_pitch(p.n) * size_of(candidate.partials);
+      candidate.workspace_bytes = p.batch * candidate.splits * p.m * detail::partial_pitch(p.n) *
+                                  size_of(candidate.partials);
     } else if (candidate.fused && !hopper) {
-      candidate.workspace_bytes = candidate.workgroups() * candidate.tile.m * candidate.tile.n * sizeof(float);
+      candidate.workspace_bytes =
+          candidate.workgroups() * candidate.tile.m * candidate.tile.n * sizeof(float);
     }
     candidate.cost = detail::estimate(candidate).total();
     found_.push_back(std::move(candidate));
@@ -184,19 +205,23 @@ int invariant_splits(problem what, const device_model& device, const options& ho
 }  // namespace
 
 std::int64_t plan::workgroups() const {
-  return problem.batch * splits * peers_m * ceil_div(problem.m, std::int64_t{rows} * peers_m) * peers_n *
-         ceil_div(problem.n, std::int64_t{columns} * peers_n);
+  return problem.batch * splits * peers_m * ceil_div(problem.m, std::int64_t{rows} * peers_m) *
+         peers_n * ceil_div(problem.n, std::int64_t{columns} * peers_n);
 }
 
-std::vector<plan> candidate_plans(const problem& what, const device_model& device, const options& how) {
+std::vector<plan> candidate_plans(const problem& what, const device_model& device,
+                                  const options& how) {
   check(what, device, how);
-  return search(what, device, how, how.batch_invariant ? invariant_splits(what, device, how) : 0).run();
+  return search(what, device, how, how.batch_invariant ? invariant_splits(what, device, how) : 0)
+      .run();
 }
 
 plan make_plan(const problem& what, const device_model& device, const options& how) {
   std::vector<plan> plans = candidate_plans(what, device, how);
   if (!plans.empty()) return std::move(plans.front());
-  if (!how.kernel.empty()) throw invalid_argument("there is no kernel '" + how.kernel + "' for this device, problem and options");
+  if (!how.kernel.empty())
+    throw invalid_argument("there is no kernel '" + how.kernel +
+                           "' for this device, problem and options");
   throw invalid_argument("no kernel meets these options within " + std::to_string(max_workgroups) +
                          " workgroups; ask for fewer splits, or a smaller batch");
 }

@@ -11,10 +11,13 @@ struct named_format {
 };
 
 /// gemm/CMakeLists.txt compiles kernels.hip once for each of these, by its place here.
-inline constexpr named_format prebuilt_formats[] = {
-    {"bf16", formats::bf16},   {"f16", formats::f16},     {"mxfp8", formats::mxfp8},
-    {"mxfp4", formats::mxfp4}, {"nvfp4", formats::nvfp4}, {"mxfp8_mxfp4", formats::mxfp8_mxfp4},
-    {"bf16_mxfp4", formats::bf16_mxfp4}};
+inline constexpr named_format prebuilt_formats[] = {{"bf16", formats::bf16},
+                                                    {"f16", formats::f16},
+                                                    {"mxfp8", formats::mxfp8},
+                                                    {"mxfp4", formats::mxfp4},
+                                                    {"nvfp4", formats::nvfp4},
+                                                    {"mxfp8_mxfp4", formats::mxfp8_mxfp4},
+                                                    {"bf16_mxfp4", formats::bf16_mxfp4}};
 
 template <int Index>
 void run_prebuilt(const plan& chosen, const arguments& data, workspace scratch, void* stream);

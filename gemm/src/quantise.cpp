@@ -8,15 +8,20 @@ namespace tdm::gemm {
 
 std::int64_t detail::checked_blocks(const quantiser& how, const quantise_arguments& data) {
   using tdm::detail::refuse;
-  if (how.element > element_format::fp4 || how.scale >= scale_format::none || (how.block != 16 && how.block != 32)) {
+  if (how.element > element_format::fp4 || how.scale >= scale_format::none ||
+      (how.block != 16 && how.block != 32)) {
     throw invalid_argument(TDM_GEMM_RULE_BLOCK);
   }
-  if (how.element != element_format::fp4 && how.scale != scale_format::e8m0) throw invalid_argument(TDM_GEMM_RULE_FP4_SCALE);
-  if (how.scale == scale_format::e8m0 && how.factor != 1) refuse("the factor", how.factor, "1 with E8M0 scales");
-  if (!std::isnormal(how.factor) || how.factor < 0) refuse("the factor", how.factor, "positive and finite");
+  if (how.element != element_format::fp4 && how.scale != scale_format::e8m0)
+    throw invalid_argument(TDM_GEMM_RULE_FP4_SCALE);
+  if (how.scale == scale_format::e8m0 && how.factor != 1)
+    refuse("the factor", how.factor, "1 with E8M0 scales");
+  if (!std::isnormal(how.factor) || how.factor < 0)
+    refuse("the factor", how.factor, "positive and finite");
   tdm::detail::require_range("columns", data.columns, 1, max_extent);
   tdm::detail::require_range("rows", data.rows, 1, max_elements / data.columns);
-  if (data.columns % how.block != 0) refuse("columns", data.columns, "a multiple of the block, " + std::to_string(how.block));
+  if (data.columns % how.block != 0)
+    refuse("columns", data.columns, "a multiple of the block, " + std::to_string(how.block));
   if (data.values == nullptr || data.elements == nullptr || data.scales == nullptr) {
     throw invalid_argument("values, elements or scales is null");
   }

@@ -11,7 +11,8 @@ namespace {
 
 constexpr int quantise_waves = 4;
 
-TDM_KERNEL TDM_THREADS(quantise_waves* wave_size) void quantise_kernel(quantiser how, quantise_arguments data, std::int64_t blocks) {
+TDM_KERNEL
+TDM_THREADS(quantise_waves * wave_size) void quantise_kernel(quantiser how, quantise_arguments data, std::int64_t blocks) {
   constexpr std::int64_t threads = std::int64_t{quantise_waves} * wave_size;
   for (std::int64_t block = workgroup_id().x * threads + thread_id(); block < blocks; block += grid_size().x * threads) {
     quantise_block(how, data, block);

@@ -9,7 +9,8 @@ namespace {
 
 class shuffled_matrix {
  public:
-  shuffled_matrix(shuffle_layout layout, std::int64_t rows, std::int64_t columns) : layout_(layout) {
+  shuffled_matrix(shuffle_layout layout, std::int64_t rows, std::int64_t columns)
+      : layout_(layout) {
     constexpr std::pair<int, int> tiles[] = {{16, 16}, {2, 128}, {32, 4}, {32, 8}, {256, 8}};
     tdm::detail::require_range("the layout", static_cast<int>(layout), 0, 4);
     tdm::detail::require_range("columns", columns, 1, max_extent);
@@ -23,7 +24,8 @@ class shuffled_matrix {
 
   [[nodiscard]] std::size_t offset(std::int64_t r, std::int64_t c) const {
     if (layout_ == shuffle_layout::scales_gfx950) {
-      return r / 32 * 32 * width_ + c / 8 * 256 + c % 4 * 64 + r % 16 * 4 + c / 4 % 2 * 2 + r / 16 % 2;
+      return r / 32 * 32 * width_ + c / 8 * 256 + c % 4 * 64 + r % 16 * 4 + c / 4 % 2 * 2 +
+             r / 16 % 2;
     }
     return r / r_ * r_ * width_ + c / q_ * r_ * q_ + r % r_ * q_ + c % q_;
   }
@@ -34,7 +36,9 @@ class shuffled_matrix {
 };
 
 void require_size(std::size_t given, std::size_t needed) {
-  if (given != needed) tdm::detail::refuse("the number of bytes", given, std::to_string(needed) + " for these rows and columns");
+  if (given != needed)
+    tdm::detail::refuse("the number of bytes", given,
+                        std::to_string(needed) + " for these rows and columns");
 }
 
 }  // namespace
@@ -43,10 +47,12 @@ std::size_t shuffled_size(shuffle_layout layout, std::int64_t rows, std::int64_t
   return shuffled_matrix(layout, rows, columns).size();
 }
 
-std::vector<std::uint8_t> shuffle(shuffle_layout layout, std::span<const std::uint8_t> row_major, std::int64_t rows, std::int64_t columns) {
+std::vector<std::uint8_t> shuffle(shuffle_layout layout, std::span<const std::uint8_t> row_major,
+                                  std::int64_t rows, std::int64_t columns) {
   const shuffled_matrix to(layout, rows, columns);
   require_size(row_major.size(), rows * columns);
-  const bool e8m0 = layout == shuffle_layout::scales_block32 || layout == shuffle_layout::scales_gfx950;
+  const bool e8m0 =
+      layout == shuffle_layout::scales_block32 || layout == shuffle_layout::scales_gfx950;
   std::vector<std::uint8_t> out(to.size(), e8m0 ? 0x7f : 0);
   for (std::int64_t r = 0; r < rows; ++r) {
     for (std::int64_t c = 0; c < columns; ++c) out[to.offset(r, c)] = row_major[r * columns + c];
@@ -54,7 +60,8 @@ std::vector<std::uint8_t> shuffle(shuffle_layout layout, std::span<const std::ui
   return out;
 }
 
-std::vector<std::uint8_t> unshuffle(shuffle_layout layout, std::span<const std::uint8_t> shuffled, std::int64_t rows, std::int64_t columns) {
+std::vector<std::uint8_t> unshuffle(shuffle_layout layout, std::span<const std::uint8_t> shuffled,
+                                    std::int64_t rows, std::int64_t columns) {
   const shuffled_matrix from(layout, rows, columns);
   require_size(shuffled.size(), from.size());
   std::vector<std::uint8_t> out(rows * columns);

@@ -23,8 +23,11 @@ class __attribute__((visibility("default"))) invalid_argument : public error {
 class __attribute__((visibility("default"))) range_error : public invalid_argument {
  public:
   range_error(std::string_view name, std::string given, std::string_view allowed)
-      : invalid_argument(std::string(name) + " is " + given + "; it must be " + std::string(allowed)),
-        field(name), value(std::move(given)), limit(allowed) {}
+      : invalid_argument(std::string(name) + " is " + given + "; it must be " +
+                         std::string(allowed)),
+        field(name),
+        value(std::move(given)),
+        limit(allowed) {}
 
   std::string field;
   std::string value;

@@ -281,7 +281,17 @@ struct window_access {
   template <class Window>
   static constexpr bool multicasts = Window::spec::multicasts;
 
-#if TDM_CUDA
+#if TDM_HIP
+  template <class Window>
+  static constexpr int max_transfers = Window::engine::max_transfers;
+
+  template <bool Guarded, class Window>
+  TDM_DEVICE static void load_if(bool wanted, const Window& from, typename Window::buffer& tile) {
+    Window::template check<direction::load>();
+    from.engine_.template transfer<direction::load, false, Guarded>(from.at_, &tile, nullptr,
+                                                                    wanted);
+  }
+#elif TDM_CUDA
   template <class Window>
   TDM_DEVICE static void warm_up(const typename Window::argument& bound) {
     Window::engine::warm_up(bound);

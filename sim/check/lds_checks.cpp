@@ -26,6 +26,27 @@ bool conflict(const access& a, const access& b) {
   return !watches(a, b) && !watches(b, a);
 }
 
+constexpr hazard refilled{
+    "refilled-while-read", "a slot is loaded while a wave may still be using it",
+    "each wave that uses the slot waits for its LDS accesses and passes a barrier before the "
+    "load; one that meant to see this load waits for it first"};
+
+std::uint32_t wave_bit(const access& by) { return 1U << (by.wave % by.launch->waves()); }
+
+/// A read that runs into a load may have been meant for the tile before: it knows that one has
+/// landed, and has not read it yet. The load then came too early, and not the read.
+bool was_overtaken(const history& old, const access& now, const vector_clock& finished) {
+  return !now.writes() && old.write.is_transfer() && old.replaced.launch != nullptr &&
+         finished.covers(old.replaced) && (old.read_replaced & wave_bit(now)) == 0;
+}
+
+void remember_replaced(const history& old, history& fresh, const access& now) {
+  const bool replaces = now.kind == access_kind::write;
+  fresh.replaced = replaces ? old.write : old.replaced;
+  fresh.read_replaced = replaces ? 0 : old.read_replaced;
+  for (const access& reader : old.since) fresh.read_replaced |= replaces ? wave_bit(reader) : 0;
+}
+
 }  // namespace
 
 hazard checker::classify_lds(const access& earlier, const access& later) const {
@@ -58,12 +79,7 @@ hazard checker::classify_lds(const access& earlier, const access& later) const {
     return {"read-before-wait", "a tile is used before its load was waited for",
             "wait for the load in the wave that issued it, then pass a barrier, then use the tile"};
   }
-  if (later.is_transfer() && later.writes()) {
-    return {
-        "refilled-while-read", "a slot is loaded while a wave may still be using it",
-        "each wave that uses the slot waits for its LDS accesses and passes a barrier before the "
-        "load; one that meant to see this load waits for it first"};
-  }
+  if (later.is_transfer() && later.writes()) return refilled;
   if (later.is_transfer()) {
     return {"stored-before-written", "a store starts before the writes to its tile have finished",
             "each writing wave waits for its LDS accesses and passes a barrier before the store"};
@@ -82,8 +98,12 @@ void checker::record_lds(const wave& w, const access& now, std::span<const byte_
       spans, 0, [&](const history& old, history& fresh, const byte_span& overlap) {
         const auto compare = [&](const access& earlier) {
           if (ordered(earlier) || !conflict(earlier, now)) return;
-          if (findings.is_new("lds", earlier.at, now.at))
+          if (!findings.is_new("lds", earlier.at, now.at)) return;
+          if (was_overtaken(old, now, finished)) {
+            report(refilled, now, earlier, lds_bytes(overlap));
+          } else {
             report(classify_lds(earlier, now), earlier, now, lds_bytes(overlap));
+          }
         };
         if (old.write.launch != nullptr) {
           compare(old.write);
@@ -96,6 +116,7 @@ void checker::record_lds(const wave& w, const access& now, std::span<const byte_
                         "write or load these bytes first; if another wave does, wait for it and "
                         "pass a barrier"});
         }
+        remember_replaced(old, fresh, now);
         fresh.write = now.kind == access_kind::write ? now : old.write;
         for (const access& earlier : old.since) {
           compare(earlier);

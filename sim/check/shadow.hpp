@@ -13,6 +13,9 @@ namespace tdm::sim {
 struct history {
   access write;
   std::vector<access> since;
+  /// In LDS: the write before the last, and the waves of the workgroup that had read it.
+  access replaced;
+  std::uint32_t read_replaced = 0;
 };
 
 class shadow {

@@ -98,7 +98,8 @@ std::map<std::uint64_t, std::uint64_t> read_relocations(const elf_file& file) {
   std::map<std::uint64_t, std::uint64_t> targets;
   const auto& elf = file.getELFFile();
   for (const auto& section : unwrap(elf.sections(), damaged)) {
-    if (section.sh_type != llvm::ELF::SHT_RELA || (section.sh_flags & llvm::ELF::SHF_ALLOC) == 0) continue;
+    if (section.sh_type != llvm::ELF::SHT_RELA || (section.sh_flags & llvm::ELF::SHF_ALLOC) == 0)
+      continue;
     const auto* table = unwrap(elf.getSection(section.sh_link), damaged);
     for (const auto& relocation : unwrap(elf.relas(section), damaged)) {
       const std::uint32_t type = relocation.getType(false);
@@ -107,7 +108,8 @@ std::map<std::uint64_t, std::uint64_t> read_relocations(const elf_file& file) {
       if (!by_symbol && type != llvm::ELF::R_AMDGPU_RELATIVE64) {
         detail::refuse("a relocation's type", type, "R_AMDGPU_ABS64 or R_AMDGPU_RELATIVE64");
       }
-      targets[relocation.r_offset] = relocation.r_addend + (by_symbol ? std::uint64_t{symbol->st_value} : 0);
+      targets[relocation.r_offset] =
+          relocation.r_addend + (by_symbol ? std::uint64_t{symbol->st_value} : 0);
     }
   }
   return targets;
@@ -247,7 +249,9 @@ std::string code_object::describe_unnamed(std::uint64_t address) const {
   const auto relocations = read_relocations(reader_->file);
   if (const auto entry = relocations.find(address); entry != relocations.end()) {
     const symbol_info* target = symbol_at(entry->second);
-    return target == nullptr ? "" : target->name + image_.substr(target->address, target->is_function ? 0 : target->size);
+    return target == nullptr ? ""
+                             : target->name + image_.substr(target->address,
+                                                            target->is_function ? 0 : target->size);
   }
   const auto next = std::ranges::upper_bound(symbols_, address, {}, &symbol_info::address);
   std::uint64_t end = next == symbols_.end() ? image_.size() : next->address;
@@ -268,13 +272,17 @@ std::vector<source_frame> code_object::source_of(std::uint64_t address) const {
         reader_->file, llvm::DWARFContext::ProcessDebugRelocations::Ignore, nullptr, "",
         llvm::consumeError, llvm::consumeError);
   }
-  const auto inlined = reader_->dwarf->getInliningInfoForAddress(
-      {address, llvm::object::SectionedAddress::UndefSection},
-      specifier(specifier::FileLineInfoKind::AbsoluteFilePath, llvm::DINameKind::ShortName));
   std::vector<source_frame> frames;
-  for (unsigned i = 0; i < inlined.getNumberOfFrames(); ++i) {
-    const llvm::DILineInfo& frame = inlined.getFrame(i);
-    if (frame.Line != 0) frames.push_back({frame.FileName, frame.Line, frame.FunctionName});
+  // An instruction that the compiler made up has no line, and takes that of one just before it.
+  constexpr std::uint64_t farthest = 128;
+  for (std::uint64_t back = 0; frames.empty() && back <= std::min(address, farthest); back += 4) {
+    const auto inlined = reader_->dwarf->getInliningInfoForAddress(
+        {address - back, llvm::object::SectionedAddress::UndefSection},
+        specifier(specifier::FileLineInfoKind::AbsoluteFilePath, llvm::DINameKind::ShortName));
+    for (unsigned i = 0; i < inlined.getNumberOfFrames(); ++i) {
+      const llvm::DILineInfo& frame = inlined.getFrame(i);
+      if (frame.Line != 0) frames.push_back({frame.FileName, frame.Line, frame.FunctionName});
+    }
   }
   return frames;
 }

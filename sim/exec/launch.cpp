@@ -53,8 +53,8 @@ class dispatcher {
     progressed_ = false;
     waiting_.swap(parked_);
     const std::uint64_t work = waiting_.size() + launch_.shape->clusters() - started_;
-    const unsigned cores = launch_.settings->threads > 0 ? launch_.settings->threads
-                                                         : std::thread::hardware_concurrency();
+    static const unsigned all_cores = std::thread::hardware_concurrency();
+    const unsigned cores = launch_.settings->threads > 0 ? launch_.settings->threads : all_cores;
     std::vector<std::jthread> helpers;
     for (unsigned i = 1; in_parallel && i < cores && i < work; ++i) {
       helpers.emplace_back([this] { serve(); });

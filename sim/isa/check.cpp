@@ -29,19 +29,34 @@ struct limit_rule {
 
 limit_rule read_rule(const io::table::row& row) {
   static const std::vector<std::string_view> known{
-      "vgprs", "sgprs", "lds", "scratch", "occupancy", "cluster_size", "instructions", "hot_loops",
-      "loop.instructions", "loop.matrix", "loop.tdm", "loop.lds", "loop.global", "loop.barrier", "loop.wait",
-      "loop.per_matrix", "loop.per_tdm", "loop.tensorcnt", "loop.dscnt", "loop.loadcnt", "loop.storecnt", "loop.kmcnt",
-      "loop.asynccnt", "loop.xcnt", "loop.vmcnt", "loop.lgkmcnt", "loop.vscnt", "loop.expcnt"};
+      "vgprs",           "sgprs",         "lds",
+      "scratch",         "occupancy",     "cluster_size",
+      "instructions",    "hot_loops",     "loop.instructions",
+      "loop.matrix",     "loop.tdm",      "loop.lds",
+      "loop.global",     "loop.barrier",  "loop.wait",
+      "loop.per_matrix", "loop.per_tdm",  "loop.tensorcnt",
+      "loop.dscnt",      "loop.loadcnt",  "loop.storecnt",
+      "loop.kmcnt",      "loop.asynccnt", "loop.xcnt",
+      "loop.vmcnt",      "loop.lgkmcnt",  "loop.vscnt",
+      "loop.expcnt"};
   if (row.has("version")) static_cast<void>(row.integer("version", 1, rules_version));
-  limit_rule rule{std::string(row.text("kernel")), row.has("target") ? row.word("target") : "", std::string(known[row.choice("figure", known)]), "", {}, {}};
-  if (row.has("loops") && row.choice("loops", {"all", "matrix", "tdm"}) != 0) rule.loops = row.word("loops");
+  limit_rule rule{std::string(row.text("kernel")),
+                  row.has("target") ? row.word("target") : "",
+                  std::string(known[row.choice("figure", known)]),
+                  "",
+                  {},
+                  {}};
+  if (row.has("loops") && row.choice("loops", {"all", "matrix", "tdm"}) != 0)
+    rule.loops = row.word("loops");
   for (const auto& [column, limit] : {std::pair{"min", &rule.low}, {"max", &rule.high}}) {
     if (!row.has(column)) continue;
     // Only the ratios have fractions. Elsewhere "1,024" must not be read as one and a bit.
-    *limit = rule.figure.starts_with("loop.per_") ? row.real(column) : static_cast<double>(row.integer(column, 0, INT32_MAX));
+    *limit = rule.figure.starts_with("loop.per_")
+                 ? row.real(column)
+                 : static_cast<double>(row.integer(column, 0, INT32_MAX));
   }
-  if (!rule.low && !rule.high) throw invalid_argument("min and max are both missing; give at least one");
+  if (!rule.low && !rule.high)
+    throw invalid_argument("min and max are both missing; give at least one");
   if (rule.low && rule.high && *rule.low > *rule.high) throw invalid_argument("min is above max");
   return rule;
 }
@@ -56,14 +71,16 @@ std::vector<double> values_of(const limit_rule& rule, const kernel& k) {
     return values;
   }
   for (const hot_loop& loop : k.loops) {
-    if (rule.loops.empty() || loop.counts.at(rule.loops) > 0) take(loop.counts, rule.figure.substr(loop_prefix.size()));
+    if (rule.loops.empty() || loop.counts.at(rule.loops) > 0)
+      take(loop.counts, rule.figure.substr(loop_prefix.size()));
   }
   return values;
 }
 
 io::json judge(const limit_rule& rule, const kernel& k) {
   const std::vector<double> values = values_of(rule, k);
-  io::json result{{"pass", false}, {"kernel", k.name}, {"target", k.processor}, {"figure", rule.figure}, {"value", nullptr}, {"limit", rule.range()}};
+  io::json result{{"pass", false},         {"kernel", k.name}, {"target", k.processor},
+                  {"figure", rule.figure}, {"value", nullptr}, {"limit", rule.range()}};
   if (values.empty()) return result;
   const auto [least, most] = std::ranges::minmax(values);
   const bool too_low = rule.low && least < *rule.low;
@@ -74,17 +91,22 @@ io::json judge(const limit_rule& rule, const kernel& k) {
 
 std::string line_of(const io::json& result) {
   const std::string figure = result["figure"];
-  if (result["kernel"].is_null()) return fmt::format("FAIL {}: no kernel matches {}\n", figure, io::quoted(result["pattern"].get<std::string>()));
+  if (result["kernel"].is_null())
+    return fmt::format("FAIL {}: no kernel matches {}\n", figure,
+                       io::quoted(result["pattern"].get<std::string>()));
   return fmt::format("{} {} = {} ({}): {} [{}]\n", result["pass"] == true ? "PASS" : "FAIL", figure,
-                     result["value"].is_null() ? "absent" : format_figure(result["value"]), result["limit"].get<std::string>(),
-                     result["kernel"].get<std::string>(), result["target"].get<std::string>());
+                     result["value"].is_null() ? "absent" : format_figure(result["value"]),
+                     result["limit"].get<std::string>(), result["kernel"].get<std::string>(),
+                     result["target"].get<std::string>());
 }
 
 }  // namespace
 
 bool check(const request& asked) {
   std::vector<limit_rule> rules;
-  io::table::read(asked.rules, {"kernel", "figure"}).for_each([&](const io::table::row& row) { rules.push_back(read_rule(row)); });
+  io::table::read(asked.rules, {"kernel", "figure"}).for_each([&](const io::table::row& row) {
+    rules.push_back(read_rule(row));
+  });
   if (rules.empty()) throw invalid_argument(io::display_name(asked.rules) + " has no rules");
   const binary read = read_binary(asked.files[0], asked);
 
@@ -93,9 +115,14 @@ bool check(const request& asked) {
     const std::size_t before = results.size();
     for (const kernel& k : read.kernels) {
       const bool named = matches(rule.pattern, k.name) || matches(rule.pattern, k.symbol);
-      if (named && (rule.target.empty() || rule.target == k.processor)) results.push_back(judge(rule, k));
+      if (named && (rule.target.empty() || rule.target == k.processor))
+        results.push_back(judge(rule, k));
     }
-    if (results.size() == before) results.push_back({{"pass", false}, {"kernel", nullptr}, {"pattern", rule.pattern}, {"figure", rule.figure}});
+    if (results.size() == before)
+      results.push_back({{"pass", false},
+                         {"kernel", nullptr},
+                         {"pattern", rule.pattern},
+                         {"figure", rule.figure}});
   }
   std::string text;
   std::size_t failed = 0;
@@ -103,8 +130,10 @@ bool check(const request& asked) {
     text += line_of(result);
     failed += result["pass"] == true ? 0 : 1;
   }
-  io::write_file("-", asked.json ? io::pretty({{"ok", failed == 0}, {"results", results}, {"skipped", read.skipped}})
-                                 : fmt::format("{}checks: {}, failures: {}\n", text, results.size(), failed));
+  io::write_file(
+      "-", asked.json
+               ? io::pretty({{"ok", failed == 0}, {"results", results}, {"skipped", read.skipped}})
+               : fmt::format("{}checks: {}, failures: {}\n", text, results.size(), failed));
   return failed == 0;
 }
 
@@ -117,16 +146,21 @@ std::string starting_rules(const std::vector<kernel>& kernels) {
     std::string pattern = "^" + k.name + "$";
     std::ranges::replace(pattern, '*', '?');
     if (!written.insert(pattern + k.processor).second) continue;
-    const auto add = [&](const std::string& figure, const char* loops, bool is_floor, double scale) {
+    const auto add = [&](const std::string& figure, const char* loops, bool is_floor,
+                         double scale) {
       std::vector<double> values;
       for (const kernel& twin : kernels) {
         if (twin.processor != k.processor || twin.name != k.name) continue;
-        std::ranges::copy(values_of({"", "", figure, loops, {}, {}}, twin), std::back_inserter(values));
+        std::ranges::copy(values_of({"", "", figure, loops, {}, {}}, twin),
+                          std::back_inserter(values));
       }
       if (values.empty()) return;
       const double step = figure.starts_with("loop.per_") ? 100 : 1;
-      const std::string limit = format_figure(is_floor ? std::ranges::min(values) : std::ceil(std::ranges::max(values) * scale * step) / step);
-      text += fmt::format("{},{},{},{},{},{},{}\n", rules_version, io::csv_cell(pattern), k.processor, figure, loops, is_floor ? limit : "", is_floor ? "" : limit);
+      const std::string limit =
+          format_figure(is_floor ? std::ranges::min(values)
+                                 : std::ceil(std::ranges::max(values) * scale * step) / step);
+      text += fmt::format("{},{},{},{},{},{},{}\n", rules_version, io::csv_cell(pattern),
+                          k.processor, figure, loops, is_floor ? limit : "", is_floor ? "" : limit);
     };
     add("scratch", "", false, 1);
     add("lds", "", false, 1);

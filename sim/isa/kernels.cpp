@@ -22,15 +22,17 @@ std::optional<unsigned> occupancy(const std::string& processor, const kernel_inf
     unsigned waves, vgprs, granule, lds;
   };
   static const std::map<std::string_view, chip> chips{
-      {"gfx90a", {8, 512, 8, 65536}},     {"gfx942", {8, 512, 8, 65536}},      {"gfx950", {8, 512, 8, 163840}},
-      {"gfx1100", {16, 1536, 24, 131072}}, {"gfx1101", {16, 1536, 24, 131072}}, {"gfx1150", {16, 1024, 16, 131072}},
-      {"gfx1151", {16, 1536, 24, 131072}}, {"gfx1200", {16, 1536, 24, 131072}}, {"gfx1201", {16, 1536, 24, 131072}},
-      {"gfx1250", {16, 1024, 16, 327680}}};
+      {"gfx90a", {8, 512, 8, 65536}},      {"gfx942", {8, 512, 8, 65536}},
+      {"gfx950", {8, 512, 8, 163840}},     {"gfx1100", {16, 1536, 24, 131072}},
+      {"gfx1101", {16, 1536, 24, 131072}}, {"gfx1150", {16, 1024, 16, 131072}},
+      {"gfx1151", {16, 1536, 24, 131072}}, {"gfx1200", {16, 1536, 24, 131072}},
+      {"gfx1201", {16, 1536, 24, 131072}}, {"gfx1250", {16, 1024, 16, 327680}}};
   const auto found = chips.find(processor);
   if (found == chips.end()) return {};
   const chip& c = found->second;
   const unsigned halves = c.waves == 16 && k.wave_lanes == 64 ? 2 : 1;
-  const unsigned granted = (std::clamp(k.vgprs, 1U, 1024U) * halves + c.granule - 1) / c.granule * c.granule;
+  const unsigned granted =
+      (std::clamp(k.vgprs, 1U, 1024U) * halves + c.granule - 1) / c.granule * c.granule;
   const unsigned group_waves = (k.max_threads + k.wave_lanes - 1) / k.wave_lanes;
   const unsigned by_lds = k.lds_bytes == 0 ? c.waves : (c.lds / k.lds_bytes * group_waves + 3) / 4;
   return std::min({c.waves, c.vgprs / granted, by_lds});
@@ -40,7 +42,8 @@ std::optional<unsigned> occupancy(const std::string& processor, const kernel_inf
 /// moves. Such a distance is replaced by what lies at its end.
 class digester {
  public:
-  digester(const code_object& object, unsigned wave_lanes) : object_(object), wave_lanes_(wave_lanes) {}
+  digester(const code_object& object, unsigned wave_lanes)
+      : object_(object), wave_lanes_(wave_lanes) {}
 
   std::string digest(const std::vector<machine_instruction>& code) {
     std::string text;
@@ -49,11 +52,16 @@ class digester {
     for (const machine_instruction& each : code) {
       const std::string& name = each.parsed.mnemonic;
       const std::vector<std::string>& o = each.parsed.operands;
-      const std::string first = o.empty() ? "" : std::to_string(sim::parse_integer(o[0].substr(std::min(o[0].find_first_of("0123456789"), o[0].size()))));
-      const bool adds_literal = name.starts_with("s_add") && o.size() == 3 && !o[2].starts_with('s');
-      if (name == "s_get_pc_i64" || name == "s_getpc_b64") holds_pc[first] = each.address + each.size;
+      const std::string first = o.empty() ? ""
+                                          : std::to_string(sim::parse_integer(o[0].substr(std::min(
+                                                o[0].find_first_of("0123456789"), o[0].size()))));
+      const bool adds_literal =
+          name.starts_with("s_add") && o.size() == 3 && !o[2].starts_with('s');
+      if (name == "s_get_pc_i64" || name == "s_getpc_b64")
+        holds_pc[first] = each.address + each.size;
       if (adds_literal && holds_pc.contains(first)) {
-        const auto distance = static_cast<std::int32_t>(sim::parse_integer(o[2].substr(o[2].find('(') + 1)));
+        const auto distance =
+            static_cast<std::int32_t>(sim::parse_integer(o[2].substr(o[2].find('(') + 1)));
         text += name + o[0] + o[1] + referent(holds_pc.extract(first).mapped() + distance);
         carries = name.ends_with("u64") ? "" : std::to_string(std::stoull(first) + 1);
       } else if (adds_literal && first == std::exchange(carries, "")) {
@@ -71,8 +79,10 @@ class digester {
     if (symbol == nullptr) return object_.describe_unnamed(address);
     std::string text = fmt::format("{}+{}", symbol->name, address - symbol->address);
     if (!visited_.insert(symbol).second) return text;
-    if (!symbol->is_function) return text.append(object_.image().substr(symbol->address, symbol->size));
-    return text + digest(sim::disassemble(object_.processor(), wave_lanes_, object_.image(), symbol->address, symbol->size));
+    if (!symbol->is_function)
+      return text.append(object_.image().substr(symbol->address, symbol->size));
+    return text + digest(sim::disassemble(object_.processor(), wave_lanes_, object_.image(),
+                                          symbol->address, symbol->size));
   }
 
   const code_object& object_;
@@ -83,19 +93,40 @@ class digester {
 kernel measure(const code_object& object, const kernel_info& info) {
   const sim::symbol_info& function = *object.symbol_at(info.entry);
   std::vector<machine_instruction> code =
-      sim::disassemble(object.processor(), info.wave_lanes, object.image(), info.entry, function.address + function.size - info.entry);
-  const auto is_padding = [](const machine_instruction& each) { return each.first_word == 0 || each.text == "s_code_end" || each.text == "s_nop 0"; };
+      sim::disassemble(object.processor(), info.wave_lanes, object.image(), info.entry,
+                       function.address + function.size - info.entry);
+  const auto is_padding = [](const machine_instruction& each) {
+    return each.first_word == 0 || each.text == "s_code_end" || each.text == "s_nop 0";
+  };
   while (!code.empty() && is_padding(code.back())) code.pop_back();
 
-  kernel k{info.name, info.symbol, object.processor(), info.cluster.value_or(sim::extent3{1, 1, 1}), {}, find_hot_loops(code), 0, {}, {}};
-  k.resources = {{"vgprs", info.vgprs}, {"sgprs", info.sgprs}, {"lds", info.lds_bytes}, {"scratch", info.scratch_bytes},
-                 {"cluster_size", k.cluster[0] * k.cluster[1] * k.cluster[2]}, {"instructions", code.size()}, {"hot_loops", k.loops.size()}};
+  kernel k{info.name,
+           info.symbol,
+           object.processor(),
+           info.cluster.value_or(sim::extent3{1, 1, 1}),
+           {},
+           find_hot_loops(code),
+           0,
+           {},
+           {}};
+  k.resources = {{"vgprs", info.vgprs},
+                 {"sgprs", info.sgprs},
+                 {"lds", info.lds_bytes},
+                 {"scratch", info.scratch_bytes},
+                 {"cluster_size", k.cluster[0] * k.cluster[1] * k.cluster[2]},
+                 {"instructions", code.size()},
+                 {"hot_loops", k.loops.size()}};
   if (const auto waves = occupancy(k.processor, info)) k.resources["occupancy"] = *waves;
-  k.undecoded_words = std::ranges::count_if(code, [](const machine_instruction& each) { return each.text.empty() && each.first_word != 0; });
+  k.undecoded_words = std::ranges::count_if(code, [](const machine_instruction& each) {
+    return each.text.empty() && each.first_word != 0;
+  });
   k.code_digest = digester(object, info.wave_lanes).digest(code);
-  k.launch_metadata = fmt::format("{} {} {} {} {} {} {} {} {} {} {} {}", info.kernarg_bytes, info.lds_bytes, info.scratch_bytes, info.dynamic_stack,
-                                  info.max_threads, info.cluster.has_value(), fmt::join(k.cluster, "x"), info.rsrc1, info.rsrc2, info.rsrc3, info.code_properties, info.preload);
-  for (const sim::kernel_argument& each : info.arguments) k.launch_metadata += fmt::format(" {}:{}:{}", each.offset, each.size, each.kind);
+  k.launch_metadata = fmt::format(
+      "{} {} {} {} {} {} {} {} {} {} {} {}", info.kernarg_bytes, info.lds_bytes, info.scratch_bytes,
+      info.dynamic_stack, info.max_threads, info.cluster.has_value(), fmt::join(k.cluster, "x"),
+      info.rsrc1, info.rsrc2, info.rsrc3, info.code_properties, info.preload);
+  for (const sim::kernel_argument& each : info.arguments)
+    k.launch_metadata += fmt::format(" {}:{}:{}", each.offset, each.size, each.kind);
   return k;
 }
 
@@ -108,7 +139,8 @@ void add_object(std::string bytes, const request& which, binary& into) {
   }
   const code_object object(std::move(bytes));
   for (const kernel_info& info : object.kernels()) {
-    if (matches(which.filter, info.name) || matches(which.filter, info.symbol)) into.kernels.push_back(measure(object, info));
+    if (matches(which.filter, info.name) || matches(which.filter, info.symbol))
+      into.kernels.push_back(measure(object, info));
   }
 }
 
@@ -120,14 +152,20 @@ binary read_binary(const std::string& path, const request& which) {
   try {
     sim::embedded_code code = sim::find_code_objects(bytes);
     all.skipped = code.skipped;
-    if (code.objects.empty()) throw invalid_argument(fmt::format("there is no AMDGPU code{}{}", code.skipped.empty() ? "" : " that can be read: ", fmt::join(code.skipped, "; ")));
+    if (code.objects.empty())
+      throw invalid_argument(fmt::format(
+          "there is no AMDGPU code{}{}",
+          code.skipped.empty() ? "" : " that can be read: ", fmt::join(code.skipped, "; ")));
     for (std::string& each : code.objects) add_object(std::move(each), which, all);
   } catch (const invalid_argument& problem) {
     throw invalid_argument(io::display_name(path) + ": " + problem.what());
   }
-  for (const std::string& each : all.skipped) fmt::print(stderr, "tdm: {}: skipped {}\n", io::display_name(path), each);
+  for (const std::string& each : all.skipped)
+    fmt::print(stderr, "tdm: {}: skipped {}\n", io::display_name(path), each);
   for (const kernel& each : all.kernels) {
-    if (each.undecoded_words != 0) fmt::print(stderr, "tdm: {}: LLVM cannot decode {} words, so its counts may be off\n", each.name, each.undecoded_words);
+    if (each.undecoded_words != 0)
+      fmt::print(stderr, "tdm: {}: LLVM cannot decode {} words, so its counts may be off\n",
+                 each.name, each.undecoded_words);
   }
   return all;
 }
@@ -156,11 +194,15 @@ bool matches(std::string_view pattern, std::string_view name) {
   return p.find_first_not_of('*', i) == std::string::npos;
 }
 
-std::string format_figure(double value) { return value == std::floor(value) ? fmt::format("{:.0f}", value) : fmt::format("{:.2f}", value); }
+std::string format_figure(double value) {
+  return value == std::floor(value) ? fmt::format("{:.0f}", value) : fmt::format("{:.2f}", value);
+}
 
 io::json to_json(const figures& all) {
   io::json object = io::json::object();
-  for (const auto& [name, value] : all) object[name] = value == std::floor(value) ? io::json(static_cast<std::int64_t>(value)) : io::json(value);
+  for (const auto& [name, value] : all)
+    object[name] =
+        value == std::floor(value) ? io::json(static_cast<std::int64_t>(value)) : io::json(value);
   return object;
 }
 
@@ -168,5 +210,7 @@ io::json to_json(const figures& all) {
 
 extern "C" __attribute__((visibility("default"))) bool tdm_isa(const tdm::isa::request& asked) {
   using verb = tdm::isa::request::verb;
-  return asked.what == verb::report ? report(asked) : asked.what == verb::check ? check(asked) : diff(asked);
+  return asked.what == verb::report  ? report(asked)
+         : asked.what == verb::check ? check(asked)
+                                     : diff(asked);
 }

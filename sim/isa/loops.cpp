@@ -17,7 +17,9 @@ graph control_flow(const std::vector<machine_instruction>& code) {
   graph next(code.size());
   for (std::size_t i = 0; i < code.size(); ++i) {
     const std::string& name = code[i].parsed.mnemonic;
-    const bool ends = name == "s_branch" || name == "s_add_pc_i64" || name.starts_with("s_endpgm") || name == "s_set_pc_i64" || name == "s_setpc_b64";
+    const bool ends = name == "s_branch" || name == "s_add_pc_i64" ||
+                      name.starts_with("s_endpgm") || name == "s_set_pc_i64" ||
+                      name == "s_setpc_b64";
     if (!ends && i + 1 < code.size()) next[i].push_back(i + 1);
     if (const auto target = code[i].branch_target()) {
       const auto found = std::ranges::lower_bound(code, *target, {}, &machine_instruction::address);
@@ -27,10 +29,12 @@ graph control_flow(const std::vector<machine_instruction>& code) {
   return next;
 }
 
-/// Finds loops as strongly connected components. Taking a loop's entries out leaves those within it.
+/// Finds loops as strongly connected components. Taking a loop's entries out leaves those within
+/// it.
 class loop_finder {
  public:
-  explicit loop_finder(graph next) : next_(std::move(next)), previous_(next_.size()), mark_(next_.size()) {
+  explicit loop_finder(graph next)
+      : next_(std::move(next)), previous_(next_.size()), mark_(next_.size()) {
     for (std::size_t from = 0; from < next_.size(); ++from) {
       for (const std::size_t to : next_[from]) previous_[to].push_back(from);
     }
@@ -44,11 +48,15 @@ class loop_finder {
     for (nodes& loop : components(region)) {
       if (!std::ranges::any_of(loop, wanted)) continue;
       const auto is_entry = [&](std::size_t node) {
-        return node == 0 || std::ranges::any_of(previous_[node], [&](std::size_t from) { return !std::ranges::binary_search(loop, from); });
+        return node == 0 || std::ranges::any_of(previous_[node], [&](std::size_t from) {
+                 return !std::ranges::binary_search(loop, from);
+               });
       };
       nodes body;
       std::ranges::remove_copy_if(loop, std::back_inserter(body), is_entry);
-      std::vector<nodes> inner = body.size() < loop.size() && depth < deepest ? innermost(body, wanted, depth + 1) : std::vector<nodes>{};
+      std::vector<nodes> inner = body.size() < loop.size() && depth < deepest
+                                     ? innermost(body, wanted, depth + 1)
+                                     : std::vector<nodes>{};
       if (inner.empty()) inner.push_back(std::move(loop));
       std::ranges::move(inner, std::back_inserter(found));
     }
@@ -105,7 +113,9 @@ figures waits_of(const machine_instruction& each) {
   if (name == "s_waitcnt") {
     for (const std::string& term : each.parsed.operands) {
       const std::size_t open = term.find('(');
-      if (open != std::string::npos) waits[term.substr(0, open)] = static_cast<double>(sim::parse_integer(term.substr(open + 1)));
+      if (open != std::string::npos)
+        waits[term.substr(0, open)] =
+            static_cast<double>(sim::parse_integer(term.substr(open + 1)));
     }
   } else if (name.starts_with("s_wait_") && name.ends_with("cnt_dscnt")) {
     waits = {{name.substr(7, name.size() - 13), (immediate >> 8) & 63}, {"dscnt", immediate & 63}};
@@ -121,8 +131,11 @@ char letter_of(const machine_instruction& each, instruction_kind kind, const fig
     case instruction_kind::tensor: return 'T';
     case instruction_kind::global: return 'G';
     case instruction_kind::barrier: return 'B';
-    case instruction_kind::lds: return each.text.starts_with("ds_store") || each.text.starts_with("ds_write") ? 'w' : 'r';
-    case instruction_kind::wait: return std::ranges::any_of(waits, [](const auto& wait) { return wait.second == 0; }) ? '!' : '|';
+    case instruction_kind::lds:
+      return each.text.starts_with("ds_store") || each.text.starts_with("ds_write") ? 'w' : 'r';
+    case instruction_kind::wait:
+      return std::ranges::any_of(waits, [](const auto& wait) { return wait.second == 0; }) ? '!'
+                                                                                           : '|';
     default: return '.';
   }
 }
@@ -130,7 +143,8 @@ char letter_of(const machine_instruction& each, instruction_kind kind, const fig
 std::string compressed(std::string_view letters) {
   std::string text;
   for (std::size_t at = 0; at < letters.size();) {
-    const std::size_t run = std::min(letters.find_first_not_of(letters[at], at), letters.size()) - at;
+    const std::size_t run =
+        std::min(letters.find_first_not_of(letters[at], at), letters.size()) - at;
     text += run < 4 ? std::string(run, letters[at]) : letters[at] + std::to_string(run);
     at += run;
   }
@@ -138,14 +152,18 @@ std::string compressed(std::string_view letters) {
 }
 
 hot_loop describe(const std::vector<machine_instruction>& code, const nodes& members) {
-  hot_loop loop{code[members.front()].address - code.front().address, {{"instructions", members.size()}}, {}};
+  hot_loop loop{
+      code[members.front()].address - code.front().address, {{"instructions", members.size()}}, {}};
   figures& counts = loop.counts;
   for (const char* kind : {"matrix", "tdm", "lds", "global", "barrier", "wait"}) counts[kind] = 0;
   for (const std::size_t i : members) {
     const instruction_kind kind = sim::classify(code[i].parsed.mnemonic);
-    if (const auto counted = counts.find(sim::instruction_kind_names[static_cast<int>(kind)]); counted != counts.end()) ++counted->second;
+    if (const auto counted = counts.find(sim::instruction_kind_names[static_cast<int>(kind)]);
+        counted != counts.end())
+      ++counted->second;
     const figures waits = waits_of(code[i]);
-    for (const auto& [counter, count] : waits) counts[counter] = std::min(counts.try_emplace(counter, count).first->second, count);
+    for (const auto& [counter, count] : waits)
+      counts[counter] = std::min(counts.try_emplace(counter, count).first->second, count);
     loop.picture += letter_of(code[i], kind, waits);
   }
   for (const std::string kind : {"matrix", "tdm"}) {
@@ -169,7 +187,8 @@ std::vector<hot_loop> find_hot_loops(const std::vector<machine_instruction>& cod
   };
   // Sought apart, so that a loop over a long gather does not hide the loop that computes.
   std::vector<nodes> loops = holding(instruction_kind::matrix, instruction_kind::matrix);
-  std::ranges::move(holding(instruction_kind::tensor, instruction_kind::tensor), std::back_inserter(loops));
+  std::ranges::move(holding(instruction_kind::tensor, instruction_kind::tensor),
+                    std::back_inserter(loops));
   if (loops.empty()) loops = holding(instruction_kind::lds, instruction_kind::global);
   std::ranges::sort(loops);
   loops.erase(std::unique(loops.begin(), loops.end()), loops.end());

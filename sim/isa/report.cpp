@@ -16,22 +16,29 @@ std::string listed(const figures& all, const std::vector<std::string>& names) {
 }
 
 std::string to_text(const kernel& k) {
-  std::string text = fmt::format("{} [{}]\n  {}, cluster {}\n", k.name, k.processor,
-                                 listed(k.resources, {"vgprs", "sgprs", "lds", "scratch", "occupancy", "instructions"}), fmt::join(k.cluster, "x"));
+  std::string text = fmt::format(
+      "{} [{}]\n  {}, cluster {}\n", k.name, k.processor,
+      listed(k.resources, {"vgprs", "sgprs", "lds", "scratch", "occupancy", "instructions"}),
+      fmt::join(k.cluster, "x"));
   for (const hot_loop& loop : k.loops) {
     std::vector<std::string> counters;
     for (const auto& [name, value] : loop.counts) {
       if (name.ends_with("cnt")) counters.push_back(name);
     }
     text += fmt::format("  loop at +{:#x}: {}\n    deepest waits: {}\n    {}\n", loop.offset,
-                        listed(loop.counts, {"instructions", "matrix", "tdm", "lds", "global", "barrier", "wait", "per_matrix", "per_tdm"}),
+                        listed(loop.counts, {"instructions", "matrix", "tdm", "lds", "global",
+                                             "barrier", "wait", "per_matrix", "per_tdm"}),
                         counters.empty() ? "none" : listed(loop.counts, counters), loop.picture);
   }
   return text + "\n";
 }
 
 io::json as_json(const kernel& k) {
-  io::json entry{{"name", k.name}, {"symbol", k.symbol}, {"target", k.processor}, {"cluster", k.cluster}, {"undecoded_words", k.undecoded_words}};
+  io::json entry{{"name", k.name},
+                 {"symbol", k.symbol},
+                 {"target", k.processor},
+                 {"cluster", k.cluster},
+                 {"undecoded_words", k.undecoded_words}};
   entry.update(to_json(k.resources));
   entry["loops"] = io::json::array();
   for (const hot_loop& loop : k.loops) {
@@ -45,7 +52,8 @@ io::json as_json(const kernel& k) {
 
 bool report(const request& asked) {
   const binary read = read_binary(asked.files[0], asked);
-  if (read.kernels.empty()) throw invalid_argument(io::display_name(asked.files[0]) + " has no kernel that matches");
+  if (read.kernels.empty())
+    throw invalid_argument(io::display_name(asked.files[0]) + " has no kernel that matches");
   if (!asked.rules.empty()) io::write_file(asked.rules, starting_rules(read.kernels));
   if (asked.rules == "-") return true;
   io::json kernels = io::json::array();
@@ -54,8 +62,12 @@ bool report(const request& asked) {
     kernels.push_back(as_json(each));
     text += to_text(each);
   }
-  io::write_file("-", asked.json ? io::pretty({{"kernels", kernels}, {"skipped", read.skipped}})
-                                 : fmt::format("{}{}\nThese are counts of the code, not times. lds is static LDS only.\n", text, picture_legend));
+  io::write_file(
+      "-",
+      asked.json
+          ? io::pretty({{"kernels", kernels}, {"skipped", read.skipped}})
+          : fmt::format("{}{}\nThese are counts of the code, not times. lds is static LDS only.\n",
+                        text, picture_legend));
   return true;
 }
 

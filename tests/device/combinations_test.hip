@@ -9,7 +9,8 @@ namespace {
 using namespace tdm::gemm;
 
 constexpr input_format numbered(int i) {
-  return {static_cast<element_format>(i % 5), static_cast<element_format>(i / 5 % 5), static_cast<scale_format>(i / 25 % 3), static_cast<scale_format>(i / 75), TDM_BLOCK};
+  return {static_cast<element_format>(i % 5), static_cast<element_format>(i / 5 % 5),
+          static_cast<scale_format>(i / 25 % 3), static_cast<scale_format>(i / 75), TDM_BLOCK};
 }
 
 /// Only one kernel of each is built, where `run_as` would build ten.
@@ -17,10 +18,12 @@ template <int I>
 int expect_exact_if_admitted() {
   constexpr input_format format = numbered(I);
   if constexpr (broken_rule(format) == format_rule::none) {
-    tdm::selftest::gemm_case c{{21, 35, 416, 1, format, data_type::f32}, {.split_k = 1, .kernel = "32x32x256"}, I};
+    tdm::selftest::gemm_case c{
+        {21, 35, 416, 1, format, data_type::f32}, {.split_k = 1, .kernel = "32x32x256"}, I};
     c.run = [](const plan& chosen, const arguments& data, workspace scratch) {
       using inputs = decltype(detail::policy_for<numbered(I), input_layout::row_major>());
-      detail::launch_kernel<inputs, typename detail::catalogue_entry<inputs, true, 0>::shape, detail::alone>(detail::prepare(chosen, data, scratch, nullptr));
+      detail::launch_kernel<inputs, typename detail::catalogue_entry<inputs, true, 0>::shape,
+                            detail::alone>(detail::prepare(chosen, data, scratch, nullptr));
     };
     EXPECT_EQ(tdm::selftest::check_gemm(c), "");
     return 1;

@@ -40,10 +40,14 @@ TEST(Gemm, TheHarnessSeesAMissingSplit) {
 
 TEST(Gemm, SeededShapesWithThePlanner) {
   std::mt19937 random(7);
-  const auto up_to = [&](int most) { return static_cast<int>(1 + random() % (1 + random() % most)); };
+  const auto up_to = [&](int most) {
+    return static_cast<int>(1 + random() % (1 + random() % most));
+  };
   for (std::uint32_t seed = 0; seed < 40; ++seed) {
     const auto output = static_cast<data_type>(seed % 3);
-    gemm_case c{{up_to(150), up_to(200), up_to(1500), up_to(3), formats::bf16, output}, pipelines(up_to(10) - 1)[seed / 3 % 3], seed};
+    gemm_case c{{up_to(150), up_to(200), up_to(1500), up_to(3), formats::bf16, output},
+                pipelines(up_to(10) - 1)[seed / 3 % 3],
+                seed};
     if (seed % 4 != 0) c.bias = seed % 2 == 0 ? output : data_type::f32;
     c.input_gap = up_to(9) - 1;
     c.output_gap = up_to(5) - 1;
@@ -64,7 +68,11 @@ TEST(Gemm, MoreSplitsThanTilesOfK) {
 
 TEST(Gemm, MoreThan65535Rows) {
   EXPECT_EQ(check_gemm({{65600, 4, 8}}), "");
-  EXPECT_EQ(check_gemm({{65600, 4, 72}, {.reduce = reduction::workspace, .split_k = 2, .kernel = TDM_HIP ? "256x256x64" : "128x256x64"}}), "");
+  EXPECT_EQ(check_gemm({{65600, 4, 72},
+                        {.reduce = reduction::workspace,
+                         .split_k = 2,
+                         .kernel = TDM_HIP ? "256x256x64" : "128x128x64"}}),
+            "");
 }
 
 TEST(Gemm, MoreTilesThanTheChipHolds) {
@@ -81,8 +89,11 @@ std::vector<bf16> random_bf16(std::size_t count, std::uint32_t seed) {
 
 /// A product whose f32 sums depend on their order.
 struct product {
-  explicit product(const problem& what, const options& how = {}) : chosen(make_plan(what, current_device(), how)) {}
-  void start(void* stream = nullptr) const { run(chosen, {{a.data()}, {b.data()}, {c.data()}}, {scratch.data(), scratch.size()}, stream); }
+  explicit product(const problem& what, const options& how = {})
+      : chosen(make_plan(what, current_device(), how)) {}
+  void start(void* stream = nullptr) const {
+    run(chosen, {{a.data()}, {b.data()}, {c.data()}}, {scratch.data(), scratch.size()}, stream);
+  }
   [[nodiscard]] std::vector<std::uint32_t> bits() const { return start(), c.to_host(); }
 
   plan chosen;
@@ -92,7 +103,9 @@ struct product {
   device_array<char> scratch{chosen.workspace_bytes};
 };
 
-problem in_f32(std::int64_t m, std::int64_t n, std::int64_t k) { return {m, n, k, 1, formats::bf16, data_type::f32}; }
+problem in_f32(std::int64_t m, std::int64_t n, std::int64_t k) {
+  return {m, n, k, 1, formats::bf16, data_type::f32};
+}
 
 TEST(Gemm, PartialSumsStayInF32InAnyOrder) {
   std::vector<float> partials{-256, 1, 1, 256};
@@ -121,7 +134,9 @@ TEST(Gemm, Bf16PartialsAreRoundedOnRequest) {
   const device_array ones(std::vector<bf16>(512, bf16(1)));
   const device_array<float> c(1);
   for (const data_type partials : {data_type::f32, data_type::bf16}) {
-    const plan chosen = make_plan(in_f32(1, 1, 512), current_device(), {.reduce = reduction::workspace, .split_k = 2, .partials = partials});
+    const plan chosen =
+        make_plan(in_f32(1, 1, 512), current_device(),
+                  {.reduce = reduction::workspace, .split_k = 2, .partials = partials});
     const device_array<char> scratch(chosen.workspace_bytes);
     run(chosen, {{a.data()}, {ones.data()}, {c.data()}}, {scratch.data(), scratch.size()});
     EXPECT_EQ(c.to_host()[0], partials == data_type::f32 ? 1 : 0);
@@ -135,9 +150,12 @@ TEST(Gemm, BatchInvarianceKeepsARowsBits) {
     return bits;
   };
   const auto alone = first_row(1, {.batch_invariant = true});
-  for (const int m : {5, 17, 64, 130, TDM_HIP ? 300 : 3000}) EXPECT_EQ(first_row(m, {.batch_invariant = true}), alone) << m;
-  for (const plan& each : candidate_plans(in_f32(3, 72, 2304), current_device(), {.multicast = false, .batch_invariant = true})) {
-    EXPECT_EQ(first_row(3, {.batch_invariant = true, .kernel = each.kernel_name()}), alone) << each.kernel_name();
+  for (const int m : {5, 17, 64, 130, TDM_HIP ? 300 : 3000})
+    EXPECT_EQ(first_row(m, {.batch_invariant = true}), alone) << m;
+  for (const plan& each : candidate_plans(in_f32(3, 72, 2304), current_device(),
+                                          {.multicast = false, .batch_invariant = true})) {
+    EXPECT_EQ(first_row(3, {.batch_invariant = true, .kernel = each.kernel_name()}), alone)
+        << each.kernel_name();
   }
   EXPECT_NE(first_row(1, {.split_k = 1}), first_row(1, {.split_k = 2}));
 }
@@ -150,13 +168,16 @@ TEST(Gemm, AGraphReplaysTheSameBitsWhateverTheWorkspaceHolds) {
     const std::vector<std::uint32_t> direct = p.bits();
     TDM_RUNTIME(Graph_t) graph = nullptr;
     TDM_RUNTIME(GraphExec_t) ready = nullptr;
-    tdm::check(TDM_RUNTIME(StreamBeginCapture)(stream, TDM_RUNTIME(StreamCaptureModeGlobal)), "a capture");
+    tdm::check(TDM_RUNTIME(StreamBeginCapture)(stream, TDM_RUNTIME(StreamCaptureModeGlobal)),
+               "a capture");
     p.start(stream);
     tdm::check(TDM_RUNTIME(StreamEndCapture)(stream, &graph), "a capture");
     tdm::check(TDM_RUNTIME(GraphInstantiateWithFlags)(&ready, graph, 0), "a graph");
     for (const int fill : {0, 2, 0xff}) {
       tdm::check(TDM_RUNTIME(MemsetAsync)(p.c.data(), 0, p.c.bytes(), stream), "a fill");
-      if (p.scratch.size() != 0) tdm::check(TDM_RUNTIME(MemsetAsync)(p.scratch.data(), fill, p.scratch.size(), stream), "a fill");
+      if (p.scratch.size() != 0)
+        tdm::check(TDM_RUNTIME(MemsetAsync)(p.scratch.data(), fill, p.scratch.size(), stream),
+                   "a fill");
       tdm::check(TDM_RUNTIME(GraphLaunch)(ready, stream), "a replay");
       EXPECT_EQ(p.c.to_host(), direct);
     }
@@ -167,7 +188,8 @@ TEST(Gemm, AGraphReplaysTheSameBitsWhateverTheWorkspaceHolds) {
 }
 
 TEST(Gemm, TwoStreamsWithAWorkspaceEach) {
-  const product both[] = {product(in_f32(20, 64, 1024), pipelines(4)[0]), product(in_f32(20, 64, 1024), pipelines(4)[0])};
+  const product both[] = {product(in_f32(20, 64, 1024), pipelines(4)[0]),
+                          product(in_f32(20, 64, 1024), pipelines(4)[0])};
   tdm::stream_t streams[2];
   for (auto& stream : streams) tdm::check(TDM_RUNTIME(StreamCreate)(&stream), "a stream");
   for (int i = 0; i < 2; ++i) both[i].start(streams[i]);
@@ -180,15 +202,22 @@ TEST(Gemm, TwoStreamsWithAWorkspaceEach) {
 TEST(Gemm, RowsMoreThan4GibApart) {
   constexpr std::int64_t pitch = (std::int64_t{1} << 31) + 1024;
   const device_array<bf16> far(pitch + 1024);
-  const std::vector<bf16> rows[] = {std::vector<bf16>(512, bf16(1)), std::vector<bf16>(512, bf16(2))};
-  for (int i = 0; i < 2; ++i) tdm::check(TDM_RUNTIME(Memcpy)(far.data() + i * pitch, rows[i].data(), 1024, TDM_RUNTIME(MemcpyHostToDevice)), "a copy");
+  const std::vector<bf16> rows[] = {std::vector<bf16>(512, bf16(1)),
+                                    std::vector<bf16>(512, bf16(2))};
+  for (int i = 0; i < 2; ++i)
+    tdm::check(TDM_RUNTIME(Memcpy)(far.data() + i * pitch, rows[i].data(), 1024,
+                                   TDM_RUNTIME(MemcpyHostToDevice)),
+               "a copy");
   for (const options& how : pipelines(2)) {
     const plan chosen = make_plan({2, 2, 512}, current_device(), how);
     const device_array<char> scratch(chosen.workspace_bytes);
     tdm::check(TDM_RUNTIME(Memset)(far.data() + pitch + 512, 0, 4), "a fill");
-    run(chosen, {{far.data(), pitch}, {far.data(), pitch}, {far.data() + 512, pitch}}, {scratch.data(), scratch.size()});
+    run(chosen, {{far.data(), pitch}, {far.data(), pitch}, {far.data() + 512, pitch}},
+        {scratch.data(), scratch.size()});
     bf16 last[2];
-    tdm::check(TDM_RUNTIME(Memcpy)(last, far.data() + pitch + 512, 4, TDM_RUNTIME(MemcpyDeviceToHost)), "a copy");
+    tdm::check(
+        TDM_RUNTIME(Memcpy)(last, far.data() + pitch + 512, 4, TDM_RUNTIME(MemcpyDeviceToHost)),
+        "a copy");
     EXPECT_EQ(float(last[0]), 1024);
     EXPECT_EQ(float(last[1]), 2048);
   }
@@ -205,17 +234,22 @@ TEST(Gemm, BadArgumentsAreRefusedBeforeAnyLaunch) {
     }
     return "accepted";
   };
-  EXPECT_EQ(refusal({{p.b.data()}, {p.b.data()}, {p.c.data()}}, 2047), "the workspace's size is 2047; it must be at least 2048 bytes");
-  EXPECT_TRUE(refusal({{p.b.data(), 1000}, {p.b.data()}, {p.c.data()}}, 2048).starts_with("a.pitch is 1000; it must be 1024 to"));
+  EXPECT_EQ(refusal({{p.b.data()}, {p.b.data()}, {p.c.data()}}, 2047),
+            "the workspace's size is 2047; it must be at least 2048 bytes");
+  EXPECT_TRUE(refusal({{p.b.data(), 1000}, {p.b.data()}, {p.c.data()}}, 2048)
+                  .starts_with("a.pitch is 1000; it must be 1024 to"));
   EXPECT_TRUE(refusal({{p.b.data()}, {}, {p.c.data()}}, 2048).starts_with("b is null"));
-  EXPECT_TRUE(refusal({{p.b.data()}, {p.b.data()}, {p.c.data()}, {p.a.data(), data_type::f16}}, 2048).starts_with("bias.type"));
+  EXPECT_TRUE(
+      refusal({{p.b.data()}, {p.b.data()}, {p.c.data()}, {p.a.data(), data_type::f16}}, 2048)
+          .starts_with("bias.type"));
   EXPECT_EQ(p.c.to_host(), before);
 }
 
 TEST(Gemm, TheCInterface) {
   gemm_case c{{9, 50, 700, 2, formats::f16, data_type::f16}, {}, 1, data_type::f16, 4, 2};
   c.run = [](const plan& /*chosen*/, const arguments& data, workspace /*scratch*/) {
-    tdm_gemm_problem what{sizeof what, 9, 50, 700, 2, "f16", TDM_F16, 0, TDM_REDUCE_WORKSPACE, 0, 3, 0, 0, 0};
+    tdm_gemm_problem what{sizeof what,          9, 50, 700, 2, "f16", TDM_F16, 0,
+                          TDM_REDUCE_WORKSPACE, 0, 3,  0,   0, 0};
     tdm_gemm_plan* made = nullptr;
     ASSERT_EQ(tdm_gemm_plan_create(&what, &made), TDM_OK);
     tdm_gemm_arguments given{};

@@ -9,8 +9,12 @@ using namespace tdm;
 using namespace tdm::selftest;
 constexpr int seeds = 24;
 
-TEST(Gather, ShortIndices) { EXPECT_EQ((check_random<window<f16, tile<40, 64>, gather<16>>>(seeds)), ""); }
-TEST(Gather, LongIndices) { EXPECT_EQ((check_random<window<double, tile<19, 16>, gather<32>>>(seeds)), ""); }
+TEST(Gather, ShortIndices) {
+  EXPECT_EQ((check_random<window<f16, tile<40, 64>, gather<16>>>(seeds)), "");
+}
+TEST(Gather, LongIndices) {
+  EXPECT_EQ((check_random<window<double, tile<19, 16>, gather<32>>>(seeds)), "");
+}
 
 TEST(Gather, MoreTransfersThanMayBeOutstanding) {
   EXPECT_EQ((check_random<window<float, tile<128, 32>, gather<32>>>(6)), "");
@@ -34,7 +38,8 @@ TEST(Gather, APaddedScatter) {
 }
 
 TEST(Gather, PaddedAndSharedByTwoWaves) {
-  EXPECT_EQ((check_random<window<bf16, tile<32, 128>, issuers<2>, padding_auto, gather<32>>>(seeds)), "");
+  EXPECT_EQ(
+      (check_random<window<bf16, tile<32, 128>, issuers<2>, padding_auto, gather<32>>>(seeds)), "");
 }
 
 TEST(Iterate, TheLastPassIsCutShort) {
@@ -43,26 +48,44 @@ TEST(Iterate, TheLastPassIsCutShort) {
   EXPECT_EQ(check_load<passes>({{6, 16}, {0, 0}}) + check_store<passes>({{6, 16}, {0, 0}}), "");
 }
 
-TEST(Iterate, Rank2) { EXPECT_EQ((check_random<window<float, tile<2, 16>, iterate<4, 5>>>(2 * seeds)), ""); }
-TEST(Iterate, Rank3) { EXPECT_EQ((check_random<window<f16, tile<1, 4, 16>, iterate<3, 2>>>(2 * seeds)), ""); }
+TEST(Iterate, Rank2) {
+  EXPECT_EQ((check_random<window<float, tile<2, 16>, iterate<4, 5>>>(2 * seeds)), "");
+}
+TEST(Iterate, Rank3) {
+  EXPECT_EQ((check_random<window<f16, tile<1, 4, 16>, iterate<3, 2>>>(2 * seeds)), "");
+}
 
 TEST(Issuers, ShareATile) {
   EXPECT_EQ((check_random<window<float, tile<4, 2, 16>, issuers<4>>>(seeds)), "");
-  EXPECT_EQ((check_random<window<float, tile<16, 32>, dynamic_rows, issuers<2>, padding_auto>>(seeds)), "");
+  EXPECT_EQ(
+      (check_random<window<float, tile<16, 32>, dynamic_rows, issuers<2>, padding_auto>>(seeds)),
+      "");
 }
 
 TEST(Cache, HintsChangeNoByte) {
-  EXPECT_EQ((check_random<window<float, tile<4, 32>, cache<cache_hint::non_temporal, cache_scope::system>>>(4)), "");
-  EXPECT_EQ((check_random<window<float, tile<4, 32>, cache<cache_hint::high_temporal, cache_scope::workgroup>>>(4)), "");
+  EXPECT_EQ(
+      (check_random<
+          window<float, tile<4, 32>, cache<cache_hint::non_temporal, cache_scope::system>>>(4)),
+      "");
+  EXPECT_EQ(
+      (check_random<
+          window<float, tile<4, 32>, cache<cache_hint::high_temporal, cache_scope::workgroup>>>(4)),
+      "");
 }
 
 const window_case ragged{{20, 72}, {8, 16}};
 template <class... Tags>
 using shared_tile = window<f16, tile<16, 64>, Tags...>;
 
-TEST(Multicast, ListedPeers) { EXPECT_EQ((check_cluster_load<shared_tile<multicast<0, 3>>, 2, 2>(ragged)), ""); }
-TEST(Multicast, AlongX) { EXPECT_EQ((check_cluster_load<shared_tile<peers_along_x, padding_auto>, 2, 2>(ragged)), ""); }
-TEST(Multicast, AlongY) { EXPECT_EQ((check_cluster_load<shared_tile<peers_along_y>, 2, 4>(ragged)), ""); }
+TEST(Multicast, ListedPeers) {
+  EXPECT_EQ((check_cluster_load<shared_tile<multicast<0, 3>>, 2, 2>(ragged)), "");
+}
+TEST(Multicast, AlongX) {
+  EXPECT_EQ((check_cluster_load<shared_tile<peers_along_x, padding_auto>, 2, 2>(ragged)), "");
+}
+TEST(Multicast, AlongY) {
+  EXPECT_EQ((check_cluster_load<shared_tile<peers_along_y>, 2, 4>(ragged)), "");
+}
 TEST(Multicast, WithoutACluster) { EXPECT_EQ(check_load<shared_tile<peers_along_x>>(ragged), ""); }
 
 TEST(Multicast, RunTimeMasks) {
@@ -74,13 +97,17 @@ TEST(Multicast, RunTimeMasks) {
 }
 
 TEST(Multicast, OfAGatherOnABarrier) {
-  const window_case c{.shape = {20, 72}, .origin = {0, 16}, .indices = {9, 4, 19, 0, 7, 7, 1, 2, 3, 11}, .by_barrier = true};
+  const window_case c{.shape = {20, 72},
+                      .origin = {0, 16},
+                      .indices = {9, 4, 19, 0, 7, 7, 1, 2, 3, 11},
+                      .by_barrier = true};
   EXPECT_EQ((check_cluster_load<shared_tile<gather<32>, peers_along_x>, 2, 1>(c)), "");
 }
 
 using paired = window<float, tile<1, 32>, peers_along_x>;
 
-TDM_KERNEL TDM_CLUSTER(2, 1) void three_tiles(TDM_ARGUMENT paired::argument in, float* out) {
+TDM_KERNEL
+TDM_CLUSTER(2, 1) void three_tiles(TDM_ARGUMENT paired::argument in, float* out) {
   if (workgroup_id().x >= 3) return;
   struct storage {
     paired::buffer tile;

@@ -15,16 +15,24 @@ TEST(Windows, TheHarnessSeesOneWrongByte) {
   const window_model model = traits<floats>::model();
   const window_case skipped{.shape = {8, 8}, .origin = {0, 0}, .wanted = false};
   EXPECT_EQ(compare_with_nested_loop(model, skipped, [](auto&, bytes&, bytes&) {}), "");
-  EXPECT_NE(compare_with_nested_loop(model, skipped, [](auto&, bytes& global, bytes&) { global[0] ^= 1; }), "");
-  EXPECT_NE(compare_with_nested_loop(model, skipped, [](auto&, bytes&, bytes& lds) { lds.back() ^= 1; }), "");
+  EXPECT_NE(compare_with_nested_loop(model, skipped,
+                                     [](auto&, bytes& global, bytes&) { global[0] ^= 1; }),
+            "");
+  EXPECT_NE(
+      compare_with_nested_loop(model, skipped, [](auto&, bytes&, bytes& lds) { lds.back() ^= 1; }),
+      "");
   EXPECT_NE(compare_with_nested_loop(model, {{8, 8}, {0, 0}}, [](auto&, bytes&, bytes&) {}), "");
 }
 
 TEST(Windows, Rank1OfBytes) { EXPECT_EQ((check_random<window<u8, tile<512>>>(seeds)), ""); }
 TEST(Windows, Rank2OfFloats) { EXPECT_EQ(check_random<floats>(4 * seeds), ""); }
 TEST(Windows, Rank3OfHalves) { EXPECT_EQ((check_random<window<bf16, tile<3, 5, 24>>>(seeds)), ""); }
-TEST(Windows, Rank4OfPackedPairs) { EXPECT_EQ((check_random<window<fp4x2, tile<2, 3, 4, 32>>>(seeds)), ""); }
-TEST(Windows, Rank5OfDoubles) { EXPECT_EQ((check_random<window<double, tile<2, 3, 2, 3, 4>>>(seeds)), ""); }
+TEST(Windows, Rank4OfPackedPairs) {
+  EXPECT_EQ((check_random<window<fp4x2, tile<2, 3, 4, 32>>>(seeds)), "");
+}
+TEST(Windows, Rank5OfDoubles) {
+  EXPECT_EQ((check_random<window<double, tile<2, 3, 2, 3, 4>>>(seeds)), "");
+}
 TEST(Windows, OddRows) { EXPECT_EQ((check_random<window<u8, tile<3, 7>>>(seeds)), ""); }
 
 TEST(Windows, TheRowPitchIsInElements) {
@@ -43,7 +51,8 @@ TEST(Windows, ANegativeOriginPutsTheWholeTileOutside) {
 }
 
 TEST(Windows, AWindowComesBackFromOutside) {
-  EXPECT_EQ(check_load<floats>({.shape = {16, 16}, .origin = {4, 12}, .moved_by = {1000, -1000}}), "");
+  EXPECT_EQ(check_load<floats>({.shape = {16, 16}, .origin = {4, 12}, .moved_by = {1000, -1000}}),
+            "");
 }
 
 TEST(Windows, AnEmptyTensorLoadsZeros) {
@@ -75,7 +84,9 @@ TEST(Windows, GapsRunOnAcrossRows) {
 TEST(Windows, ARunTimeRowCount) {
   using limited = window<float, tile<8, 32>, dynamic_rows, padding_auto>;
   EXPECT_EQ(check_random<limited>(seeds), "");
-  EXPECT_EQ(check_load<limited>({.shape = {8, 32}, .origin = {0, 0}, .rows = -3, .by_barrier = true}), "");
+  EXPECT_EQ(
+      check_load<limited>({.shape = {8, 32}, .origin = {0, 0}, .rows = -3, .by_barrier = true}),
+      "");
 }
 
 TEST(Windows, TilesOf64KibAndMoreAreSplit) {
@@ -97,12 +108,14 @@ TEST(Windows, APitchThatTmaCannotTakeIsRefusedOnHopper) {
   } catch (const invalid_argument& refusal) {
     outcome = refusal.what();
   }
-  EXPECT_EQ(outcome.substr(0, 57), TDM_HIP ? "" : "pitch[0] is 6932 bytes; TMA needs a multiple of 16 bytes,");
+  EXPECT_EQ(outcome.substr(0, 57),
+            TDM_HIP ? "" : "pitch[0] is 6932 bytes; TMA needs a multiple of 16 bytes,");
 }
 
 using far_rows = window<u8, tile<2, 64>>;
 
-TDM_KERNEL void copy_far_rows(TDM_ARGUMENT far_rows::argument from, TDM_ARGUMENT far_rows::argument to, int down) {
+TDM_KERNEL void copy_far_rows(TDM_ARGUMENT far_rows::argument from,
+                              TDM_ARGUMENT far_rows::argument to, int down) {
   struct storage {
     far_rows::buffer tile;
     barrier done;
@@ -124,17 +137,21 @@ TEST(Windows, OffsetsPast4Gib) {
   const device_array<u8> out(128);
   check(TDM_RUNTIME(Memset)(memory.data(), 1, 256), "a fill");
   check(TDM_RUNTIME(Memset)(memory.data() + far, 2, 64), "a fill");
-  launch(copy_far_rows, {.lds_bytes = 256}, far_rows::bind({memory.data(), {2, 64}, {far}}), far_rows::bind({out.data(), {2, 64}}), 0);
+  launch(copy_far_rows, {.lds_bytes = 256}, far_rows::bind({memory.data(), {2, 64}, {far}}),
+         far_rows::bind({out.data(), {2, 64}}), 0);
   EXPECT_EQ(out.to_host()[0], 1);
   EXPECT_EQ(out.to_host()[64], 2);
-  launch(copy_far_rows, {.lds_bytes = 256}, far_rows::bind({memory.data() + 64, {4097, 64}, {1 << 20}}), far_rows::bind({out.data(), {2, 64}}), 4096);
+  launch(copy_far_rows, {.lds_bytes = 256},
+         far_rows::bind({memory.data() + 64, {4097, 64}, {1 << 20}}),
+         far_rows::bind({out.data(), {2, 64}}), 4096);
   EXPECT_EQ(out.to_host()[0], 2);
   EXPECT_EQ(out.to_host()[64], 0);
 }
 
 using limited = window<float, tile<8, 32>, dynamic_rows>;
 
-TDM_KERNEL void copy_rows(TDM_ARGUMENT limited::argument in, TDM_ARGUMENT limited::argument out, int rows) {
+TDM_KERNEL void copy_rows(TDM_ARGUMENT limited::argument in, TDM_ARGUMENT limited::argument out,
+                          int rows) {
   struct storage {
     limited::buffer tile;
     barrier done;
@@ -156,7 +173,8 @@ TEST(Windows, AUsualRowCountChangesNoByte) {
   const device_array in(std::vector<float>(256, 1));
   for (const int rows : {2, 5, 8}) {
     const device_array out(std::vector<float>(256, 0));
-    launch(copy_rows, {.lds_bytes = 2048}, limited::bind({in.data(), {8, 32}}, 5), limited::bind({out.data(), {8, 32}}, 5), rows);
+    launch(copy_rows, {.lds_bytes = 2048}, limited::bind({in.data(), {8, 32}}, 5),
+           limited::bind({out.data(), {8, 32}}, 5), rows);
     std::vector<float> expected(std::size_t{32} * rows, 1);
     expected.resize(256);
     EXPECT_EQ(out.to_host(), expected) << rows;

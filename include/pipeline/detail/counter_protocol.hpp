@@ -102,7 +102,8 @@ class counter_protocol {
         body(wait(), step);
         release();
       }
-    } else if (decoupled || wave_ - Schedule::consumers >= Loader::busy_waves) {
+    } else if (decoupled || (Loader::busy_waves < Schedule::producers &&
+                             wave_ - Schedule::consumers >= Loader::busy_waves)) {
       for (int step = 0; step < steps; ++step) {
         load(acquire());
         commit();
@@ -114,11 +115,18 @@ class counter_protocol {
   }
 
  private:
-  template <int Wave>
+  template <int Wave, bool Guarded = true>
   TDM_DEVICE void start(int slot, bool live) {
-    loader_.template load<Wave>(lds_.tiles[slot],
-                                [&](const auto& from, auto& tile, int /*operand*/)
-                                    TDM_INLINE { from.async_load_if(live, tile); });
+    loader_.template load<Wave>(
+        lds_.tiles[slot], [&](const auto& from, auto& tile, int /*operand*/)
+                              TDM_INLINE { window_access::load_if<Guarded>(live, from, tile); });
+  }
+
+  /// Straight after `wait_leaving<slots - 2>`, which usually leaves room for a whole slot.
+  template <int Wave>
+  TDM_DEVICE void refill(int slot, bool live) {
+    constexpr int most = (slots - 2) * Loader::transfers(Wave) + Loader::max_transfers(Wave);
+    start<Wave, (most > limits::max_outstanding_transfers)>(slot, live);
   }
 
   template <int Wave, int Slots>
@@ -177,7 +185,7 @@ class counter_protocol {
     for (int left = steps; left > 0; --left) {
       wait_leaving<Wave, slots - 2>();
       meet();
-      start<Wave>(freed, left >= slots);
+      refill<Wave>(freed, left >= slots);
       freed = tail_.slot;
       tail_.advance();
     }
@@ -193,8 +201,8 @@ class counter_protocol {
     for (int step = 0; step < steps; ++step) {
       Loader::on_own_wave(wave_, [](auto wave) TDM_INLINE { wait_leaving<wave, slots - 2>(); });
       meet();
-      Loader::on_own_wave(wave_,
-                          [&](auto wave) TDM_INLINE { start<wave>(freed, steps - step >= slots); });
+      Loader::on_own_wave(
+          wave_, [&](auto wave) TDM_INLINE { refill<wave>(freed, steps - step >= slots); });
       freed = tail_.slot;
       body(tail_.slot, step);
       release();

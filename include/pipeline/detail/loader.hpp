@@ -67,15 +67,22 @@ class loader {
   /// What one slot adds to this wave's transfer counter.
   TDM_HOST_DEVICE static constexpr int transfers(int wave) {
     constexpr int each[] = {Windows::transfers...};
-    int sum = 0;
-    for (int i = 0; i < operands; ++i) sum += part(wave, i) >= 0 ? each[i] : 0;
-    return sum;
+    return sum_for(wave, each);
   }
+
+#if TDM_HIP
+  /// What one slot adds at most: an iterating window takes more transfers at an edge.
+  TDM_HOST_DEVICE static constexpr int max_transfers(int wave) {
+    constexpr int each[] = {window_access::max_transfers<Windows>...};
+    return sum_for(wave, each);
+  }
+#endif
 
   TDM_DEVICE explicit loader(const cursor<Windows>&... cursors) : cursors_(tuple_of(cursors...)) {
     if constexpr (uniform && Schedule::loaders > 1) {
       static_for<operands>([&](auto operand) TDM_INLINE {
-        pick<decltype(operand)::value>(cursors_).window.set_issuer(wave_id() - Schedule::first_loader);
+        pick<decltype(operand)::value>(cursors_).window.set_issuer(wave_id() -
+                                                                   Schedule::first_loader);
       });
     }
   }
@@ -128,6 +135,12 @@ class loader {
   }
 
  private:
+  TDM_HOST_DEVICE static constexpr int sum_for(int wave, const int (&each)[operands]) {
+    int sum = 0;
+    for (int i = 0; i < operands; ++i) sum += part(wave, i) >= 0 ? each[i] : 0;
+    return sum;
+  }
+
   template <int Wave, class Body>
   TDM_DEVICE static void dispatch(int wave, Body& body) {
     if constexpr (Wave < busy_waves) {

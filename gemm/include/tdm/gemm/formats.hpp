@@ -37,7 +37,8 @@ inline constexpr input_format mxfp8{element_format::fp8, element_format::fp8, e8
 inline constexpr input_format mxfp4{element_format::fp4, element_format::fp4, e8m0, e8m0, 32};
 inline constexpr input_format mxfp8_mxfp4{element_format::fp8, element_format::fp4, e8m0, e8m0, 32};
 inline constexpr input_format nvfp4{element_format::fp4, element_format::fp4, e4m3, e4m3, 16};
-inline constexpr input_format bf16_mxfp4{element_format::fp4, element_format::fp4, e8m0, e8m0, 32, true};
+inline constexpr input_format bf16_mxfp4{
+    element_format::fp4, element_format::fp4, e8m0, e8m0, 32, true};
 }  // namespace formats
 
 /// How block-scaled weights and all scales lie in memory. A's elements are always row-major.
@@ -85,7 +86,7 @@ constexpr const char* name_of(scale_format format) {
 // One text for each rule, for `static_assert` and for run time.
 #define TDM_GEMM_RULE_PLAIN \
   "tdm::gemm: without scales, A and B must both be bf16 or both f16; convert one of them"
-#define TDM_GEMM_RULE_BLOCK \
+#define TDM_GEMM_RULE_BLOCK                                                                    \
   "tdm::gemm: scales go with 8-, 6- and 4-bit elements on both sides, in blocks of 16 or 32; " \
   "quantise both"
 #define TDM_GEMM_RULE_FP4_SCALE \
@@ -102,15 +103,19 @@ constexpr format_rule broken_rule(const input_format& f) {
   using enum element_format;
   constexpr scale_format none = scale_format::none;
   constexpr scale_format e8m0 = scale_format::e8m0;
-  if (f.quantise_a && (f.a != fp4 || f.a_scale != e8m0 || f.block != 32)) return format_rule::quantise;
+  if (f.quantise_a && (f.a != fp4 || f.a_scale != e8m0 || f.block != 32))
+    return format_rule::quantise;
   if (!f.scaled()) {
-    const bool fine = f.a == f.b && (f.a == bf16 || f.a == f16) && f.a_scale == none && f.b_scale == none;
+    const bool fine =
+        f.a == f.b && (f.a == bf16 || f.a == f16) && f.a_scale == none && f.b_scale == none;
     return fine ? format_rule::none : format_rule::plain;
   }
-  if ((f.block != 16 && f.block != 32) || f.a > fp4 || f.b > fp4 || f.a_scale >= none || f.b_scale >= none) {
+  if ((f.block != 16 && f.block != 32) || f.a > fp4 || f.b > fp4 || f.a_scale >= none ||
+      f.b_scale >= none) {
     return format_rule::block;
   }
-  if ((f.a != fp4 && f.a_scale != e8m0) || (f.b != fp4 && f.b_scale != e8m0)) return format_rule::fp4_scale;
+  if ((f.a != fp4 && f.a_scale != e8m0) || (f.b != fp4 && f.b_scale != e8m0))
+    return format_rule::fp4_scale;
   if (f.a == fp4 && f.b == fp4 && f.a_scale != f.b_scale) return format_rule::same_scale;
   return format_rule::none;
 }

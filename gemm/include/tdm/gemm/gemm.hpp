@@ -51,9 +51,11 @@ TDM_GEMM_API device_model current_device();
 /// Queues the GEMM on a `hipStream_t` or `cudaStream_t`. It neither allocates on the device nor
 /// synchronises, so a graph can capture it. Throws `invalid_argument` before anything is launched,
 /// or `device_error`.
-TDM_GEMM_API void run(const plan& chosen, const arguments& data, workspace scratch = {}, void* stream = nullptr);
+TDM_GEMM_API void run(const plan& chosen, const arguments& data, workspace scratch = {},
+                      void* stream = nullptr);
 
 /// Queues `quantise` for device memory. It gives the same bytes as on the host.
-TDM_GEMM_API void quantise_on_device(const quantiser& how, const quantise_arguments& data, void* stream = nullptr);
+TDM_GEMM_API void quantise_on_device(const quantiser& how, const quantise_arguments& data,
+                                     void* stream = nullptr);
 
 }  // namespace tdm::gemm

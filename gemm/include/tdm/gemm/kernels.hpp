@@ -41,20 +41,25 @@ auto policy_for() {
 
 /// `run`, with the kernels of every tile and pipeline of `Format` built into the calling file.
 template <input_format Format, input_layout Layout = input_layout::row_major>
-void run_as(const plan& chosen, const arguments& data, workspace scratch = {}, void* stream = nullptr) {
+void run_as(const plan& chosen, const arguments& data, workspace scratch = {},
+            void* stream = nullptr) {
   using inputs = decltype(detail::policy_for<Format, Layout>());
   if (chosen.problem.inputs != Format || chosen.problem.layout != Layout) {
-    throw invalid_argument("the plan is for " + name_of(chosen.problem.inputs) + " and these kernels for " + name_of(Format) +
+    throw invalid_argument("the plan is for " + name_of(chosen.problem.inputs) +
+                           " and these kernels for " + name_of(Format) +
                            "; the two, and their layouts, must agree");
   }
   if constexpr (broken_rule(Format) == format_rule::none) {
-    constexpr int tiles = static_cast<int>(detail::tiles_for(current_target, Format.scaled()).size());
+    constexpr int tiles =
+        static_cast<int>(detail::tiles_for(current_target, Format.scaled()).size());
     const detail::call what = detail::prepare(chosen, data, scratch, stream);
 #if TDM_CUDA
     using element = detail::plain_element<Format>;
-    if (!detail::tma_can_address<element>(what.stored)) return detail::launch_unaligned<detail::plain<element, any_alignment>>(what);
+    if (!detail::tma_can_address<element>(what.stored))
+      return detail::launch_unaligned<detail::plain<element, any_alignment>>(what);
 #endif
-    detail::launch_from_catalogue<inputs, Format.scaled()>(what, std::make_integer_sequence<int, tiles>{});
+    detail::launch_from_catalogue<inputs, Format.scaled()>(
+        what, std::make_integer_sequence<int, tiles>{});
   }
 }
 

@@ -62,7 +62,9 @@ struct tiling {
   int producers;  ///< Waves that only load.
   int stages;
 
-  [[nodiscard]] TDM_HOST_DEVICE constexpr int waves() const { return waves_m * waves_n + producers; }
+  [[nodiscard]] TDM_HOST_DEVICE constexpr int waves() const {
+    return waves_m * waves_n + producers;
+  }
   friend constexpr bool operator==(const tiling&, const tiling&) = default;
 };
 
@@ -71,7 +73,8 @@ struct plan {
   gemm::problem problem;
   device_model device;
   tiling tile{};
-  /// How much of the tile a workgroup uses. On Hopper it may be less than all, to even out the work.
+  /// How much of the tile a workgroup uses. On Hopper it may be less than all, to even out the
+  /// work.
   int rows = 0;
   int columns = 0;
   int splits = 1;
@@ -95,10 +98,12 @@ struct plan {
 };
 
 /// Throws `invalid_argument` if the problem or the options cannot be met.
-TDM_GEMM_API plan make_plan(const problem& what, const device_model& device, const options& how = {});
+TDM_GEMM_API plan make_plan(const problem& what, const device_model& device,
+                            const options& how = {});
 
 /// Every plan that meets the options, the cheapest first.
-TDM_GEMM_API std::vector<plan> candidate_plans(const problem& what, const device_model& device, const options& how = {});
+TDM_GEMM_API std::vector<plan> candidate_plans(const problem& what, const device_model& device,
+                                               const options& how = {});
 
 /// One line.
 TDM_GEMM_API std::string describe(const plan& chosen);

@@ -57,12 +57,14 @@ struct minifloat {
   }
 
   /// From the bits of an f32 magnitude.
-  [[nodiscard]] TDM_HOST_DEVICE constexpr std::uint32_t encode(std::uint32_t magnitude, tie_rule ties) const {
+  [[nodiscard]] TDM_HOST_DEVICE constexpr std::uint32_t encode(std::uint32_t magnitude,
+                                                               tie_rule ties) const {
     if (magnitude >= widened(largest)) return largest;
     const int below_normal = 128 - bias - static_cast<int>(magnitude >> 23);
     const int shift = 23 - mantissa_bits + (below_normal > 0 ? below_normal : 0);
     if (shift > 24) return 0;
-    const std::uint32_t fixed = below_normal > 0 ? (magnitude & 0x7fffff) | 0x800000 : magnitude - widened(0);
+    const std::uint32_t fixed =
+        below_normal > 0 ? (magnitude & 0x7fffff) | 0x800000 : magnitude - widened(0);
     if (ties == tie_rule::to_even) return tdm::detail::shift_to_nearest(fixed, shift);
     return (fixed + (1U << (shift - 1))) >> shift;
   }
@@ -87,16 +89,20 @@ inline constexpr std::uint32_t infinity_bits = 0x7f800000;
 inline constexpr std::uint32_t e8m0_nan = 255;
 
 /// The scale of a block whose largest magnitude has these f32 bits.
-TDM_HOST_DEVICE constexpr std::uint32_t e8m0_scale(std::uint32_t largest, minifloat element, scale_rule rule) {
+TDM_HOST_DEVICE constexpr std::uint32_t e8m0_scale(std::uint32_t largest, minifloat element,
+                                                   scale_rule rule) {
   if (largest >= infinity_bits) return e8m0_nan;
   if (rule == scale_rule::even) largest += 1U << (22 - element.mantissa_bits);
-  if (rule == scale_rule::round_up) largest += 0x7fffff - (element.widened(element.largest) & 0x7fffff);
+  if (rule == scale_rule::round_up)
+    largest += 0x7fffff - (element.widened(element.largest) & 0x7fffff);
   const int code = static_cast<int>(largest >> 23) - element.top_exponent();
   return code < 0 ? 0 : code;
 }
 
 /// What the values of a block are multiplied by: an exact power of two.
-TDM_HOST_DEVICE float e8m0_reciprocal(std::uint32_t code) { return bit_cast<float>((254 - code) << 23); }
+TDM_HOST_DEVICE float e8m0_reciprocal(std::uint32_t code) {
+  return bit_cast<float>((254 - code) << 23);
+}
 
 TDM_HOST_DEVICE float load_as_float(const void* values, data_type type, std::int64_t index) {
   if (type == data_type::f32) return static_cast<const float*>(values)[index];
@@ -105,9 +111,12 @@ TDM_HOST_DEVICE float load_as_float(const void* values, data_type type, std::int
 }
 
 /// Quantises block number `index` of the whole matrix.
-TDM_HOST_DEVICE void quantise_block(const quantiser& how, const quantise_arguments& data, std::int64_t index) {
+TDM_HOST_DEVICE void quantise_block(const quantiser& how, const quantise_arguments& data,
+                                    std::int64_t index) {
   const minifloat element = minifloat_of(how.element);
-  const auto value = [&](int i) { return load_as_float(data.values, data.type, index * how.block + i); };
+  const auto value = [&](int i) {
+    return load_as_float(data.values, data.type, index * how.block + i);
+  };
   std::uint32_t largest = 0;
   for (int i = 0; i < how.block; ++i) {
     const std::uint32_t magnitude = bit_cast<std::uint32_t>(value(i)) & 0x7fffffff;
@@ -121,7 +130,8 @@ TDM_HOST_DEVICE void quantise_block(const quantiser& how, const quantise_argumen
   if (!power_of_two) {
     const minifloat format = minifloat_of(how.scale);
     const float wanted = bit_cast<float>(largest) / element.decode(element.largest) / how.factor;
-    scale = finite ? format.encode(bit_cast<std::uint32_t>(wanted), tie_rule::to_even) : format.largest + 1;
+    scale = finite ? format.encode(bit_cast<std::uint32_t>(wanted), tie_rule::to_even)
+                   : format.largest + 1;
     divisor = format.decode(scale) * how.factor;
   }
   data.scales[index] = static_cast<std::uint8_t>(scale);
@@ -132,8 +142,11 @@ TDM_HOST_DEVICE void quantise_block(const quantiser& how, const quantise_argumen
   int pending_bits = 0;
   for (int i = 0; i < how.block; ++i) {
     if (finite && divisor != 0) {
-      const auto scaled = bit_cast<std::uint32_t>(power_of_two ? value(i) * e8m0_reciprocal(scale) : value(i) / divisor);
-      pending |= (element.encode(scaled & 0x7fffffff, how.rounding.ties) | (scaled >> 31) << (bits - 1)) << pending_bits;
+      const auto scaled = bit_cast<std::uint32_t>(power_of_two ? value(i) * e8m0_reciprocal(scale)
+                                                               : value(i) / divisor);
+      pending |=
+          (element.encode(scaled & 0x7fffffff, how.rounding.ties) | (scaled >> 31) << (bits - 1))
+          << pending_bits;
     }
     pending_bits += bits;
     if (pending_bits >= 8) {

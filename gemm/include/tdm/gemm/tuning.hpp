@@ -28,9 +28,10 @@ class TDM_GEMM_API tuning_table {
   void add(const row& measured);
 
   /// The table's plan for this problem, or the planner's if it has no row or the options rule its
-  /// choice out. Throws `invalid_argument` if the table has rows but none for this device, or if the
-  /// row names a kernel that does not exist.
-  [[nodiscard]] plan make_plan(const problem& what, const device_model& device, const options& how = {}) const;
+  /// choice out. Throws `invalid_argument` if the table has rows but none for this device, or if
+  /// the row names a kernel that does not exist.
+  [[nodiscard]] plan make_plan(const problem& what, const device_model& device,
+                               const options& how = {}) const;
 
  private:
   std::vector<row> rows_;

@@ -228,10 +228,10 @@ TDM_DEVICE void tensor_instruction(const descriptor& d) {
 }
 #endif
 
-/// One transfer. Waits first if the wave already has as many outstanding as is safe.
-template <direction Way, int Policy>
+/// One transfer. If `Guarded`, it waits first while the wave has as many outstanding as is safe.
+template <direction Way, int Policy, bool Guarded = true>
 TDM_DEVICE void issue([[maybe_unused]] const descriptor& d) {
-  wait_transfers<limits::max_outstanding_transfers - 1>();
+  Guarded ? wait_transfers<limits::max_outstanding_transfers - 1>() : compiler_fence();
   TDM_DETAIL_ON_GFX1250(tensor_instruction<Way, Policy>(d));
 }
 

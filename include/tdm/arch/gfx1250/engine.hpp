@@ -78,7 +78,8 @@ class engine {
 
 #if TDM_HIP
   /// `done` gets one arrival, after the last byte. If not `live`, nothing moves or arrives.
-  template <direction Way, bool Arrives>
+  /// Without `Guarded`, the caller knows that the wave has room for these transfers.
+  template <direction Way, bool Arrives, bool Guarded = true>
   TDM_DEVICE void transfer(const place& at, const void* buffer, barrier* done, bool live) const {
     constexpr int policy = Spec::caching::policy;
     const unsigned lds = arch::lds_offset(buffer);
@@ -86,7 +87,7 @@ class engine {
       if (live && iterates()) {
         descriptor d = iterating<Way>(at, lds);
         if constexpr (Arrives) set_barrier(d, arch::lds_offset(done));
-        issue<Way, policy>(d);
+        issue<Way, policy, Guarded>(d);
         return;
       }
     }
@@ -100,7 +101,7 @@ class engine {
         const bool last = n + 1 == max_transfers || piece_rows(at, n + 1) == 0;
         if (live && last && piece_rows(at, n) > 0) set_barrier(d, arch::lds_offset(done));
       }
-      issue<Way, policy>(d);
+      issue<Way, policy, Guarded>(d);
     };
     if constexpr (max_transfers <= 8 && !can_iterate) {
       static_for<max_transfers>(send);
@@ -130,7 +131,8 @@ class engine {
       if constexpr (Spec::gathers) {
         offset[0] = inside ? static_cast<int>(at.list.data[at.origin[0] + offset[0]]) : 0;
       }
-      std::uint64_t address = (address_ - byte_offset(0, Spec::gathers ? 0 : at.first_row())) & address_mask;
+      std::uint64_t address =
+          (address_ - byte_offset(0, Spec::gathers ? 0 : at.first_row())) & address_mask;
       TDM_UNROLL
       for (int k = 0; k < rank; ++k) {
         inside = inside && static_cast<unsigned>(offset[k]) < bound(k);

@@ -63,7 +63,8 @@ TDM_DEVICE std::uint32_t lds_offset(const void* pointer) {
 /// register at every use.
 template <class T>
 TDM_DEVICE T& kept(T& in_lds) {
-  return *static_cast<T*>(__cvta_shared_to_generic(static_cast<std::uint32_t>(uniform(static_cast<int>(lds_offset(&in_lds))))));
+  return *static_cast<T*>(__cvta_shared_to_generic(
+      static_cast<std::uint32_t>(uniform(static_cast<int>(lds_offset(&in_lds))))));
 }
 
 /// The same place in the shared memory of another block of the cluster.
@@ -154,7 +155,8 @@ TDM_DEVICE void barrier_wait(std::uint64_t& cell, int parity) {
 
 /// Writes 16 bytes into block `rank` of the cluster, and counts them on its barrier. If that is the
 /// caller's `own` block, it is an ordinary store, which is faster and is not counted.
-TDM_DEVICE void send_to_peer(void* place, const float (&values)[4], std::uint64_t& cell, int rank, bool own) {
+TDM_DEVICE void send_to_peer(void* place, const float (&values)[4], std::uint64_t& cell, int rank,
+                             bool own) {
   asm volatile(
       "{ .reg .pred own; setp.ne.b32 own, %7, 0;"
       "@own st.shared.v4.f32 [%6], {%1, %2, %3, %4};"

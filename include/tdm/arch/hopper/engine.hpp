@@ -43,7 +43,8 @@ class engine {
     if (!mapped) return {{}, 0, source};
     coordinates<rank> box = cut::find_box();
     if (short_boxes) box[0] = usual_rows;
-    return {make_tensor_map(source, box, layout::swizzle_bytes), short_boxes ? usual_rows : Spec::share, source};
+    return {make_tensor_map(source, box, layout::swizzle_bytes),
+            short_boxes ? usual_rows : Spec::share, source};
   }
 
   TDM_DEVICE engine(const argument& bound, const coordinates<rank>& /*origin*/)
@@ -201,7 +202,8 @@ class engine {
     std::int64_t offset = 0;
     TDM_UNROLL
     for (int k = 0; k < rank; ++k) {
-      inside = inside && at.origin[k] >= 0 && static_cast<unsigned>(element.global[k]) < source.shape[k];
+      inside =
+          inside && at.origin[k] >= 0 && static_cast<unsigned>(element.global[k]) < source.shape[k];
       offset += element.global[k] * source.pitch[k];
     }
     auto* const tile = static_cast<unsigned char*>(const_cast<void*>(buffer));

@@ -35,11 +35,12 @@ TDM_DEVICE void wgmma_wait() {
 /// the stores of a tile from overlapping.
 template <class T>
 TDM_DEVICE void store_four(T* place, const float (&v)[4], bool wanted) {
-#define TDM_DETAIL_STORE(text)                                                                    \
-  asm volatile("{ .reg .pred p; .reg .b32 a, b; setp.ne.b32 p, %5, 0;" text "}" ::"l"(place), "f"(v[0]), \
-               "f"(v[1]), "f"(v[2]), "f"(v[3]), "r"(int{wanted}))
-#define TDM_DETAIL_STORE_AS(type) \
-  TDM_DETAIL_STORE("cvt.rn." type ".f32 a, %2, %1; cvt.rn." type ".f32 b, %4, %3; @p st.global.v2.b32 [%0], {a, b};")
+#define TDM_DETAIL_STORE(text)                                                                \
+  asm volatile("{ .reg .pred p; .reg .b32 a, b; setp.ne.b32 p, %5, 0;" text "}" ::"l"(place), \
+               "f"(v[0]), "f"(v[1]), "f"(v[2]), "f"(v[3]), "r"(int{wanted}))
+#define TDM_DETAIL_STORE_AS(type)                                \
+  TDM_DETAIL_STORE("cvt.rn." type ".f32 a, %2, %1; cvt.rn." type \
+                   ".f32 b, %4, %3; @p st.global.v2.b32 [%0], {a, b};")
   if constexpr (std::is_same_v<T, float>) {
     TDM_DETAIL_STORE("@p st.global.v4.f32 [%0], {%1, %2, %3, %4};");
   } else if constexpr (std::is_same_v<T, bf16>) {
@@ -89,17 +90,20 @@ TDM_DEVICE void store_four(T* place, const float (&v)[4], bool wanted) {
 #define TDM_DETAIL_NAMES120 TDM_DETAIL_NAMES112 ",%112,%113,%114,%115,%116,%117,%118,%119"
 #define TDM_DETAIL_NAMES128 TDM_DETAIL_NAMES120 ",%120,%121,%122,%123,%124,%125,%126,%127"
 
-#define TDM_DETAIL_WGMMA_AS(type, width, count, descriptors) \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width "k16.f32." type "." type " {" TDM_DETAIL_NAMES##count "}, " descriptors ", 1, 1, 1, 0, 0;" : TDM_DETAIL_SUMS##count : "l"(a), "l"(b))
+#define TDM_DETAIL_WGMMA_AS(type, width, count, descriptors)                       \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width "k16.f32." type "." type \
+               " {" TDM_DETAIL_NAMES##count "}, " descriptors ", 1, 1, 1, 0, 0;"   \
+               : TDM_DETAIL_SUMS##count                                            \
+               : "l"(a), "l"(b))
 
-#define TDM_DETAIL_WGMMA(width, count, descriptors) \
-  template <class T> \
+#define TDM_DETAIL_WGMMA(width, count, descriptors)                            \
+  template <class T>                                                           \
   TDM_DEVICE void wgmma(float (&d)[count], std::uint64_t a, std::uint64_t b) { \
-    if constexpr (std::is_same_v<T, bf16>) { \
-      TDM_DETAIL_WGMMA_AS("bf16", width, count, descriptors); \
-    } else { \
-      TDM_DETAIL_WGMMA_AS("f16", width, count, descriptors); \
-    } \
+    if constexpr (std::is_same_v<T, bf16>) {                                   \
+      TDM_DETAIL_WGMMA_AS("bf16", width, count, descriptors);                  \
+    } else {                                                                   \
+      TDM_DETAIL_WGMMA_AS("f16", width, count, descriptors);                   \
+    }                                                                          \
   }
 
 // `d += a * b^T`, for 64 rows of a, twice as many rows of b as `d` has registers, and 16 columns.

@@ -55,8 +55,11 @@ struct destination {
       static_for<Count>([&](auto i) TDM_INLINE { body(place(i), sums[i]); });
     };
     if (Scaled && (a_factor != nullptr || b_factor != nullptr)) {
-      const float factor = (a_factor != nullptr ? *a_factor : 1) * (b_factor != nullptr ? *b_factor : 1);
-      each([&](quad_place /*at*/, quad& q) TDM_INLINE { q = {{q.at[0] * factor, q.at[1] * factor, q.at[2] * factor, q.at[3] * factor}}; });
+      const float factor =
+          (a_factor != nullptr ? *a_factor : 1) * (b_factor != nullptr ? *b_factor : 1);
+      each([&](quad_place /*at*/, quad& q) TDM_INLINE {
+        q = {{q.at[0] * factor, q.at[1] * factor, q.at[2] * factor, q.at[3] * factor}};
+      });
     }
     if (bias != nullptr && bias_type == data_type::f32) {
       each([&](quad_place at, quad& q) TDM_INLINE { q.add(bias_at<float>(batch, at.column)); });
@@ -66,11 +69,13 @@ struct destination {
       each([&](quad_place at, quad& q) TDM_INLINE { q.add(bias_at<f16>(batch, at.column)); });
     }
     if (whole_quads && type == data_type::bf16) {
-      each([&](quad_place at, quad& q) TDM_INLINE { put_whole<bf16>(batch, at.row, at.column, q); });
+      each([&](quad_place at, quad& q)
+               TDM_INLINE { put_whole<bf16>(batch, at.row, at.column, q); });
     } else if (whole_quads && type == data_type::f16) {
       each([&](quad_place at, quad& q) TDM_INLINE { put_whole<f16>(batch, at.row, at.column, q); });
     } else if (whole_quads) {
-      each([&](quad_place at, quad& q) TDM_INLINE { put_whole<float>(batch, at.row, at.column, q); });
+      each([&](quad_place at, quad& q)
+               TDM_INLINE { put_whole<float>(batch, at.row, at.column, q); });
     } else {
       each([&](quad_place at, quad& q) TDM_INLINE { put_singly(batch, at.row, at.column, q); });
     }
@@ -86,7 +91,8 @@ struct destination {
   template <class T>
   [[nodiscard]] TDM_DEVICE quad bias_at(int batch, int column) const {
     const T* const values = static_cast<const T*>(bias) + batch * bias_batch_pitch;
-    const auto at = [&](int i) TDM_INLINE { return static_cast<float>(values[min(column + i, n - 1)]); };
+    const auto at = [&](int i)
+                        TDM_INLINE { return static_cast<float>(values[min(column + i, n - 1)]); };
     return {{at(0), at(1), at(2), at(3)}};
   }
 
@@ -108,7 +114,8 @@ struct destination {
       if (type == data_type::f32) {
         static_cast<float*>(data)[index] = q.at[0];
       } else {
-        static_cast<std::uint16_t*>(data)[index] = type == data_type::bf16 ? bf16(q.at[0]).bits : f16(q.at[0]).bits;
+        static_cast<std::uint16_t*>(data)[index] =
+            type == data_type::bf16 ? bf16(q.at[0]).bits : f16(q.at[0]).bits;
       }
       q = {{q.at[1], q.at[2], q.at[3], 0}};
     }
@@ -116,18 +123,22 @@ struct destination {
 };
 
 #if TDM_CUDA
-/// The common case, in few instructions: whole quads of T or f32, and no bias. A short kernel spends
-/// a tenth of its time in the general one. It is set up while the first tiles are on their way.
+/// The common case, in few instructions: whole quads of T or f32, and no bias. A short kernel
+/// spends a tenth of its time in the general one. It is set up while the first tiles are on their
+/// way.
 template <class T>
 class plain_target {
  public:
   plain_target() = default;
   TDM_DEVICE plain_target(const destination& to, int batch, const work_item& item)
-      : pitch_(static_cast<int>(to.pitch)), rows_(to.m - item.rows.first), columns_(to.n - item.columns.first) {
+      : pitch_(static_cast<int>(to.pitch)),
+        rows_(to.m - item.rows.first),
+        columns_(to.n - item.columns.first) {
     constexpr data_type own = std::is_same_v<T, bf16> ? data_type::bf16 : data_type::f16;
     const bool plain = to.whole_quads && to.bias == nullptr && to.pitch < INT32_MAX / 256;
     size_ = plain && (to.type == own || to.type == data_type::f32) ? size_of(to.type) : 0;
-    corner_ = static_cast<char*>(to.data) + (batch * to.batch_pitch + item.rows.first * to.pitch + item.columns.first) * size_;
+    corner_ = static_cast<char*>(to.data) +
+              (batch * to.batch_pitch + item.rows.first * to.pitch + item.columns.first) * size_;
     tdm::detail::arch::keep(corner_);
     tdm::detail::arch::keep(size_);
     tdm::detail::arch::keep(pitch_);
@@ -135,22 +146,23 @@ class plain_target {
     tdm::detail::arch::keep(columns_);
   }
 
-  /// Calls `body` with a function that stores a quad at a place in the tile, if this is that case.
+  /// If this is that case, calls `body(store)`, where `store(place)(quad)` writes into the tile.
   template <class Body>
   TDM_DEVICE bool with_store(Body body) const {
     if (size_ == 2) {
-      body([&](quad_place at, const quad& q) TDM_INLINE { put<T>(at, q); });
+      body([&](quad_place at) TDM_INLINE { return store_at<T>(at); });
     } else if (size_ == 4) {
-      body([&](quad_place at, const quad& q) TDM_INLINE { put<float>(at, q); });
+      body([&](quad_place at) TDM_INLINE { return store_at<float>(at); });
     }
     return size_ != 0;
   }
 
  private:
   template <class Out>
-  TDM_DEVICE void put(quad_place at, const quad& q) const {
+  TDM_DEVICE auto store_at(quad_place at) const {
     Out* const place = reinterpret_cast<Out*>(corner_) + at.row * pitch_ + at.column;
-    tdm::detail::arch::store_four(place, q.at, at.row < rows_ && at.column < columns_);
+    const bool inside = at.row < rows_ && at.column < columns_;
+    return [=](const quad& q) TDM_INLINE { tdm::detail::arch::store_four(place, q.at, inside); };
   }
 
   char* corner_ = nullptr;
@@ -163,7 +175,8 @@ class plain_target {
 template <int First, int Count, class Atom, int Size>
 TDM_DEVICE void take_group(const Atom& atom, int wanted, quad (&sums)[Size]) {
   if constexpr (Count == 1) {
-    static_for<Size>([&](auto i) TDM_INLINE { sums[i] = atom.template result<First * Size + i>(); });
+    static_for<Size>([&](auto i)
+                         TDM_INLINE { sums[i] = atom.template result<First * Size + i>(); });
     tdm::detail::arch::keep_branch<First>();
   } else if (wanted < First + Count / 2) {
     take_group<First, Count / 2>(atom, wanted, sums);
@@ -175,7 +188,8 @@ TDM_DEVICE void take_group(const Atom& atom, int wanted, quad (&sums)[Size]) {
 /// Writes a whole tile from the registers of the waves that computed it. It goes a few quads at a
 /// time through one copy of the code: unrolled, a large tile's would be 25,000 instructions.
 template <class Atom>
-TDM_DEVICE void write_tile(const destination& to, int batch, const work_item& item, const Atom& atom) {
+TDM_DEVICE void write_tile(const destination& to, int batch, const work_item& item,
+                           const Atom& atom) {
   constexpr int size = min(tdm::detail::lowest_bit(Atom::quads), 4);
   const int wave = wave_id();
   TDM_NO_UNROLL

@@ -16,14 +16,16 @@ struct call {
   stream_t stream;
 };
 
-TDM_GEMM_API call prepare(const plan& chosen, const arguments& data, workspace scratch, void* stream);
+TDM_GEMM_API call prepare(const plan& chosen, const arguments& data, workspace scratch,
+                          void* stream);
 /// The second launch, if the plan has one.
 TDM_GEMM_API void reduce_partials(const call& what);
 
 #if TDM_CUDA
 /// With the cluster along x and the clusters along y. A `persistent` kernel gets only as many
 /// workgroups as can be resident.
-TDM_GEMM_API void launch_on_hopper(const call& what, const void* kernel, void** arguments, int lds_bytes, bool persistent);
+TDM_GEMM_API void launch_on_hopper(const call& what, const void* kernel, void** arguments,
+                                   int lds_bytes, bool persistent);
 #endif
 
 template <class Inputs, class Tile, class Pipeline>
@@ -34,10 +36,12 @@ void launch_kernel(const call& what) {
                       static_cast<quad*>(what.partials.data)};
 #if TDM_CUDA
   void* arguments[] = {&p, &in};
-  launch_on_hopper(what, reinterpret_cast<const void*>(&gemm_kernel<Inputs, Tile, Pipeline>), arguments, sizeof(typename loop::storage), loop::persistent);
+  launch_on_hopper(what, reinterpret_cast<const void*>(&gemm_kernel<Inputs, Tile, Pipeline>),
+                   arguments, sizeof(typename loop::storage), loop::persistent);
 #else
   if constexpr (Pipeline::cluster == 0) {
-    launch(gemm_kernel<Inputs, Tile, Pipeline>, {dim3(p.work.count()), Tile::waves, 0, what.stream}, p, in);
+    launch(gemm_kernel<Inputs, Tile, Pipeline>, {dim3(p.work.count()), Tile::waves, 0, what.stream},
+           p, in);
   } else {
     launch(gemm_cluster_kernel<Inputs, Tile, Pipeline>,
            {dim3(2 * p.work.count(), Pipeline::cluster / 2), Tile::waves, 0, what.stream}, p, in);
@@ -65,7 +69,9 @@ struct catalogue_entry {
       if (!chosen.fused) return launch_kernel<Inputs, shape, clustered<0>>(what);
     }
 #else
-    if (!chosen.fused) return launch_kernel<Inputs, shape, clustered<has_multicast(current_target, t, 2, 2) ? 4 : 2>>(what);
+    if (!chosen.fused)
+      return launch_kernel<Inputs, shape,
+                           clustered<has_multicast(current_target, t, 2, 2) ? 4 : 2>>(what);
     if constexpr (has_fused(current_target, t, 2)) {
       if (chosen.splits == 2) return launch_kernel<Inputs, shape, fused_reduce<2>>(what);
       if (chosen.splits == 4) return launch_kernel<Inputs, shape, fused_reduce<4>>(what);
@@ -87,14 +93,16 @@ void launch_unaligned(const call& what) {
   other.peers_m = other.peers_n = 1;
   const call same{other, what.data, what.stored, what.c, what.partials, what.stream};
   using shape = shape_of<hopper_unaligned_tile>;
-  other.fused ? launch_kernel<Inputs, shape, fused_reduce<0>>(same) : launch_kernel<Inputs, shape, alone>(same);
+  other.fused ? launch_kernel<Inputs, shape, fused_reduce<0>>(same)
+              : launch_kernel<Inputs, shape, alone>(same);
 }
 #endif
 
 template <class Inputs, bool Scaled, int... Index>
 void launch_from_catalogue(const call& what, std::integer_sequence<int, Index...> /*all*/) {
   const bool found = ((what.chosen.tile == catalogue_entry<Inputs, Scaled, Index>::t &&
-                       (catalogue_entry<Inputs, Scaled, Index>::launch(what), true)) || ...);
+                       (catalogue_entry<Inputs, Scaled, Index>::launch(what), true)) ||
+                      ...);
   if (!found) throw invalid_argument("there is no kernel " + what.chosen.kernel_name());
 }
 

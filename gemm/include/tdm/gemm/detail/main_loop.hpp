@@ -40,8 +40,10 @@ struct main_loop {
   using output = std::conditional_t<Pipeline::fused, cluster_reduce<atom>, direct_output<atom>>;
 
   template <class... Tags>
-  using ring_with = pipeline::ring<typename inputs::windows, pipeline::stages<Tile::stages>, pipeline::waves<Tile::waves>, Tags...>;
-  using ring = std::conditional_t<Tile::producers == 0, ring_with<>, ring_with<pipeline::producer_waves<Tile::producers>>>;
+  using ring_with = pipeline::ring<typename inputs::windows, pipeline::stages<Tile::stages>,
+                                   pipeline::waves<Tile::waves>, Tags...>;
+  using ring = std::conditional_t<Tile::producers == 0, ring_with<>,
+                                  ring_with<pipeline::producer_waves<Tile::producers>>>;
 
   struct storage {
     typename ring::storage tiles;
@@ -63,7 +65,8 @@ struct main_loop {
     }
     storage& lds = tdm::detail::arch::kept(shared<storage>());
 #endif
-    const cluster_seat seat = in_cluster ? p.work.seat<Pipeline::multicasts>(TDM_CUDA ? workgroup_id().x : cluster_rank()) : cluster_seat{};
+    const int rank = !in_cluster ? 0 : TDM_CUDA ? workgroup_id().x : cluster_rank();
+    const cluster_seat seat = Pipeline::multicasts ? p.work.seat(rank) : cluster_seat{rank};
     int number = TDM_CUDA ? workgroup_id().y : workgroup_id().x >> (in_cluster ? 1 : 0);
     // On Hopper the first load is what all wait for. While its wave works out what to load, the
     // others set up the barriers, and learn their place afterwards.
@@ -72,7 +75,8 @@ struct main_loop {
     if (first_to_know) item = p.work.item(number, seat);
 
     output out(lds.sums, &lds.tiles);
-    ring pipe = in.with_cursors(item, seat, [&](const auto&... from) TDM_INLINE { return ring(lds.tiles, from...); });
+    ring pipe = in.with_cursors(
+        item, seat, [&](const auto&... from) TDM_INLINE { return ring(lds.tiles, from...); });
     out.announce();
     if (!first_to_know) item = p.work.item(number, seat);
     while (true) {
@@ -80,7 +84,8 @@ struct main_loop {
       atom sums;
       tdm::detail::ring_access::run_lagging(
           pipe, static_cast<int>(ceil_div<unsigned>(item.k_end - item.k_begin, Tile::k)),
-          [&](const auto&... tiles) TDM_INLINE -> decltype(in.multiply(sums, tiles...)) { in.multiply(sums, tiles...); },
+          [&](const auto&... tiles)
+              TDM_INLINE -> decltype(in.multiply(sums, tiles...)) { in.multiply(sums, tiles...); },
           [&]() TDM_INLINE { sums.flush(); });
       out.finish(p, number, item, sums, pipe.is_consumer());
       if (!persistent || (number += grid_size().y) >= p.work.count()) return;
@@ -91,7 +96,8 @@ struct main_loop {
 };
 
 template <class Inputs, class Tile, class Pipeline>
-TDM_KERNEL TDM_THREADS(Tile::waves* wave_size) void gemm_kernel(
+TDM_KERNEL
+TDM_THREADS(Tile::waves * wave_size) void gemm_kernel(
     TDM_ARGUMENT kernel_parameters p, TDM_ARGUMENT typename main_loop<Inputs, Tile, Pipeline>::inputs in) {
   main_loop<Inputs, Tile, Pipeline>::run(in, p);
 }

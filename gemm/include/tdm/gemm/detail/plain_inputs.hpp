@@ -21,17 +21,21 @@ namespace tdm::gemm::detail {
 template <class T, int Rows, int Columns, int RowGroup, int StepK, bool Multicasts, class... Tags>
 struct input {
   using shape = tile<Rows, Columns>;
-  using view = std::conditional_t<Multicasts, window<T, shape, multicast<>, Tags...>, window<T, shape, Tags...>>;
+  using view = std::conditional_t<Multicasts, window<T, shape, multicast<>, Tags...>,
+                                  window<T, shape, Tags...>>;
 
   explicit input(const stored_matrix& from, int /*rows*/ = Rows)
-      : bound(view::bind({static_cast<const T*>(from.data), {from.shape[1], from.shape[2]}, {from.pitch[1]}})),
+      : bound(view::bind(
+            {static_cast<const T*>(from.data), {from.shape[1], from.shape[2]}, {from.pitch[1]}})),
         batch_pitch(from.pitch[0]) {}
 
-  [[nodiscard]] TDM_DEVICE cursor<view> at(const work_item& item, const row_range& rows, [[maybe_unused]] unsigned peers) const {
+  [[nodiscard]] TDM_DEVICE cursor<view> at(const work_item& item, const row_range& rows,
+                                           [[maybe_unused]] unsigned peers) const {
     typename view::argument of_batch = bound;
     of_batch.data += item.batch * batch_pitch;
-    view from{of_batch, {static_cast<int>(static_cast<unsigned>(rows.first) / RowGroup),
-                         static_cast<int>(static_cast<unsigned>(item.k_begin) / StepK) * Columns}};
+    view from{of_batch,
+              {static_cast<int>(static_cast<unsigned>(rows.first) / RowGroup),
+               static_cast<int>(static_cast<unsigned>(item.k_begin) / StepK) * Columns}};
     if constexpr (Multicasts) from.set_peers(peers);
     return from.template along<1>();
   }
@@ -43,7 +47,9 @@ struct input {
 /// The rows come first, as only a window's first dimension can be cut short.
 template <class T>
 tensor<const T, 3> by_rows(const stored_matrix& from) {
-  return {static_cast<const T*>(from.data), {from.shape[1], from.shape[0], from.shape[2]}, {from.pitch[1], from.pitch[0]}};
+  return {static_cast<const T*>(from.data),
+          {from.shape[1], from.shape[0], from.shape[2]},
+          {from.pitch[1], from.pitch[0]}};
 }
 
 template <class T>
@@ -57,11 +63,13 @@ bool tma_can_address(const operands& stored) {
 template <class T, int Rows, int Columns, int RowGroup, int StepK, bool Multicasts, class... Tags>
 struct input {
   using shape = tile<Rows, 1, Columns>;
-  using view = std::conditional_t<Multicasts, window<T, shape, dynamic_rows, multicast<>, Tags...>, window<T, shape, dynamic_rows, Tags...>>;
+  using view = std::conditional_t<Multicasts, window<T, shape, dynamic_rows, multicast<>, Tags...>,
+                                  window<T, shape, dynamic_rows, Tags...>>;
 
   input(const stored_matrix& from, int rows) : bound(view::bind(by_rows<T>(from), rows)) {}
 
-  [[nodiscard]] TDM_DEVICE cursor<view> at(const work_item& item, const row_range& rows, [[maybe_unused]] unsigned peers) const {
+  [[nodiscard]] TDM_DEVICE cursor<view> at(const work_item& item, const row_range& rows,
+                                           [[maybe_unused]] unsigned peers) const {
     view from{bound, {rows.first, item.batch, item.k_begin}};
     from.set_rows(rows.count);
     if constexpr (Multicasts) from.set_peers(peers, workgroup_id().x);
@@ -81,11 +89,14 @@ struct plain {
   struct bound {
     /// Where all waves load, each takes a part of both tiles, and the loop has no branch.
     using sharing = issuers<Tile::producers == 0 ? Tile::waves : TDM_CUDA ? Tile::producers : 1>;
-    using input_a = input<T, Tile::m, Tile::k, 1, Tile::k, Multicasts, padding_auto, sharing, Tags...>;
-    using input_b = input<T, Tile::n, Tile::k, 1, Tile::k, Multicasts, padding_auto, sharing, Tags...>;
+    using input_a =
+        input<T, Tile::m, Tile::k, 1, Tile::k, Multicasts, padding_auto, sharing, Tags...>;
+    using input_b =
+        input<T, Tile::n, Tile::k, 1, Tile::k, Multicasts, padding_auto, sharing, Tags...>;
     using windows = pipeline::operands<typename input_b::view, typename input_a::view>;
 
-    bound(const plan& chosen, const operands& from, const arguments& /*data*/) : a(from.a, chosen.rows), b(from.b, chosen.columns) {}
+    bound(const plan& chosen, const operands& from, const arguments& /*data*/)
+        : a(from.a, chosen.rows), b(from.b, chosen.columns) {}
 
     /// Calls `use` with a cursor for each window. The weights go first: they come from furthest.
     template <class Use>

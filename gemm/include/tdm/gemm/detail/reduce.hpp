@@ -25,7 +25,8 @@ class direct_output {
   TDM_DEVICE direct_output(storage& /*lds*/, void* /*ring*/) {}
   TDM_DEVICE void announce() {}
 
-  TDM_DEVICE void begin([[maybe_unused]] const kernel_parameters& p, [[maybe_unused]] const work_item& item) {
+  TDM_DEVICE void begin([[maybe_unused]] const kernel_parameters& p,
+                        [[maybe_unused]] const work_item& item) {
 #if TDM_CUDA
     target_ = {p.out.within(item), slice(p, item), item};
     // Only with a second launch of our own: a caller's next kernel must not start early.
@@ -33,12 +34,14 @@ class direct_output {
 #endif
   }
 
-  TDM_DEVICE void finish(const kernel_parameters& p, int /*number*/, const work_item& item, const Atom& atom, bool computed) {
+  TDM_DEVICE void finish(const kernel_parameters& p, int /*number*/, const work_item& item,
+                         const Atom& atom, bool computed) {
     if (!computed) return;
 #if TDM_CUDA
     const auto store_all = [&](auto store) TDM_INLINE {
       static_for<Atom::quads>([&](auto q) TDM_INLINE {
-        store(Atom::place(q, thread_id() / wave_size, lane_id()), Atom::arranged(atom.template result<q>()));
+        store(Atom::place(q, thread_id() / wave_size, lane_id()))(
+            Atom::arranged(atom.template result<q>()));
       });
     };
     if (target_.with_store(store_all)) return;
@@ -72,17 +75,21 @@ class cluster_reduce {
   TDM_DEVICE void announce() {}
   TDM_DEVICE void begin(const kernel_parameters& /*p*/, const work_item& /*item*/) {}
 
-  TDM_DEVICE void finish(const kernel_parameters& p, int number, const work_item& item, const Atom& atom, bool computed) {
+  TDM_DEVICE void finish(const kernel_parameters& p, int number, const work_item& item,
+                         const Atom& atom, bool computed) {
     const int splits = p.work.fused_splits().value();
     quad* const parts = p.exchange + std::int64_t{number} * splits * units * wave_size + lane_id();
     if (computed) {
       quad* const own = parts + (item.split * units + wave_id()) * wave_size;
-      static_for<Atom::quads>([&](auto q) TDM_INLINE { own[q * Atom::waves * wave_size] = atom.template result<q>(); });
+      static_for<Atom::quads>(
+          [&](auto q) TDM_INLINE { own[q * Atom::waves * wave_size] = atom.template result<q>(); });
     }
     sync_cluster();
     if (!computed) return;
-    add_share(splits, item.split, wave_id(), [&](int unit) TDM_INLINE { return parts + unit * wave_size; }, units * wave_size,
-              general_store(p, item));
+    add_share(
+        splits, item.split, wave_id(),
+        [&](int unit) TDM_INLINE { return parts + unit * wave_size; }, units * wave_size,
+        general_store(p, item));
   }
 #else
   // Each workgroup sends its units straight into the shared memory of their owners. Nobody reads a
@@ -96,12 +103,14 @@ class cluster_reduce {
     barrier delivered;
   };
 
-  TDM_DEVICE cluster_reduce(storage& lds, void* ring) : lds_(lds), ring_(ring) {
-    if (thread_id() == wave_size) lds.delivered.init(Atom::waves + 1);
-  }
+  TDM_DEVICE cluster_reduce(storage& lds, void* ring) : lds_(lds), ring_(ring) {}
 
   /// Tells the cluster that the inbox is ready.
   TDM_DEVICE void announce() {
+    if (thread_id() == 0) {
+      lds_.delivered.init(Atom::waves + 1);
+      tdm::detail::arch::keep_branch<0>();
+    }
     if constexpr (!overlays) tdm::detail::arch::cluster_announce();
   }
 
@@ -110,7 +119,8 @@ class cluster_reduce {
     const divisor& splits = p.work.fused_splits();
     if (thread_id() == 0) {
       const int owned = splits.quotient(units - item.split + splits.value() - 1);
-      arch::barrier_arrive_expecting(lds_.delivered.cell(), owned * (splits.value() - 1) * wave_size * sizeof(quad));
+      arch::barrier_arrive_expecting(lds_.delivered.cell(),
+                                     owned * (splits.value() - 1) * wave_size * sizeof(quad));
     }
     target_ = {p.out.within(item), item.batch, item};
     wave_ = wave_id();
@@ -121,7 +131,8 @@ class cluster_reduce {
     if constexpr (!overlays) arch::cluster_wait();
   }
 
-  TDM_DEVICE void finish(const kernel_parameters& p, int /*number*/, const work_item& item, const Atom& atom, bool computed) {
+  TDM_DEVICE void finish(const kernel_parameters& p, int /*number*/, const work_item& item,
+                         const Atom& atom, bool computed) {
     namespace arch = tdm::detail::arch;
     // An inbox on top of the ring is ready once every workgroup has multiplied its last tile.
     if constexpr (overlays) arch::cluster_announce();
@@ -131,15 +142,22 @@ class cluster_reduce {
     quad* const inbox = (overlays ? static_cast<quad*>(ring_) : lds_.inbox) + lane_id();
     route to = first_;
     static_for<Atom::quads>([&](auto q) TDM_INLINE {
-      arch::send_to_peer(inbox + (to.unit - to.owner + item.split) * wave_size, atom.template result<q>().at,
-                         lds_.delivered.cell(), first_rank_ + to.owner, to.owner == item.split);
+      arch::send_to_peer(inbox + (to.unit - to.owner + item.split) * wave_size,
+                         atom.template result<q>().at, lds_.delivered.cell(),
+                         first_rank_ + to.owner, to.owner == item.split);
       to = {to.unit + Atom::waves, to.owner + step_.owner};
       if (to.owner >= splits) to.owner -= splits;
     });
     lds_.delivered.arrive();
-    lds_.delivered.wait(0);
     const auto add_up = [&](auto store) TDM_INLINE {
-      add_share(splits, item.split, wave_, [&](int unit) TDM_INLINE { return inbox + (unit - item.split) * wave_size; }, wave_size, store);
+      add_share(
+          splits, item.split, wave_,
+          [&](int unit) TDM_INLINE {
+            const quad* const first = inbox + (unit - item.split) * wave_size;
+            lds_.delivered.wait(0);
+            return first;
+          },
+          wave_size, store);
     };
     if (!target_.with_store(add_up)) add_up(general_store(p, item));
   }
@@ -147,26 +165,33 @@ class cluster_reduce {
 
  private:
   TDM_DEVICE static auto general_store(const kernel_parameters& p, const work_item& item) {
-    return [&](quad_place at, const quad& sum) TDM_INLINE {
-      p.out.within(item).write<Atom::scaled>(item.batch, {item.rows.first + at.row, item.columns.first + at.column}, sum);
+    return [&](quad_place at) TDM_INLINE {
+      return [&p, &item, at](const quad& sum) TDM_INLINE {
+        p.out.within(item).write<Atom::scaled>(
+            item.batch, {item.rows.first + at.row, item.columns.first + at.column}, sum);
+      };
     };
   }
 
   /// Adds `Count` more splits, or as many as are `left`. Their reads overlap.
   template <int Count>
   TDM_DEVICE static void add_some(quad& sum, const quad* part, int pitch, int left) {
-    quad parts[Count];
-    static_for<Count>([&](int i) TDM_INLINE { parts[i] = part[min(i, left - 1) * pitch]; });
+    quad parts[Count] = {};
     static_for<Count>([&](int i) TDM_INLINE {
-      if (i < left) sum.add(parts[i]);
+      if (i < left) parts[i] = part[i * pitch];
     });
+    static_for<Count>([&](int i) TDM_INLINE { sum.add(parts[i]); });
   }
 
   /// `first_part(unit)` is where split 0 of a unit lies, and the others follow at `pitch`.
   template <class Find, class Store>
-  TDM_DEVICE static void add_share(int splits, int own_split, int wave, Find first_part, int pitch, Store store) {
+  TDM_DEVICE static void add_share(int splits, int own_split, int wave, Find first_part, int pitch,
+                                   Store store) {
     TDM_NO_UNROLL
     for (int unit = wave * splits + own_split; unit < units; unit += Atom::waves * splits) {
+      const quad_place at = Atom::place(static_cast<unsigned>(unit) / Atom::waves,
+                                        static_cast<unsigned>(unit) % Atom::waves, lane_id());
+      const auto put = store(at);
       const quad* const part = first_part(unit);
       quad sum = part[0];
       sum.add(part[pitch]);
@@ -177,7 +202,7 @@ class cluster_reduce {
       } else if (splits > 2) {
         add_some<2>(sum, part + 2 * pitch, pitch, splits - 2);
       }
-      store(Atom::place(static_cast<unsigned>(unit) / Atom::waves, static_cast<unsigned>(unit) % Atom::waves, lane_id()), Atom::arranged(sum));
+      put(Atom::arranged(sum));
     }
   }
 
@@ -206,7 +231,8 @@ inline constexpr int reduce_waves = TDM_CUDA ? 8 : 4;
 /// The second launch of the workspace pipelines. `from` holds `splits` matrices for each batch.
 /// A wave adds up one strip: 128 columns of one row.
 template <class Partial>
-TDM_KERNEL TDM_THREADS(reduce_waves * wave_size) void reduce_kernel(
+TDM_KERNEL
+TDM_THREADS(reduce_waves * wave_size) void reduce_kernel(
     TDM_ARGUMENT destination from, TDM_ARGUMENT destination to, int splits, int strips,
     divisor strips_in_row, divisor rows) {
   struct alignas(4 * sizeof(Partial)) four {

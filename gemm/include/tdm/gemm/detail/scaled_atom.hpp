@@ -12,7 +12,8 @@ struct byte_reader {
 
   template <class Vector>
   [[nodiscard]] TDM_DEVICE Vector read(unsigned row, unsigned byte) const {
-    return tile.template read<Vector>(row / R, R == 1 ? byte : byte / Q * R * Q + row % R * Q + byte % Q);
+    return tile.template read<Vector>(row / R,
+                                      R == 1 ? byte : byte / Q * R * Q + row % R * Q + byte % Q);
   }
 };
 
@@ -65,7 +66,8 @@ struct quantised_fragments {
         raw[i] = tile.template read<pairs>(row, 128 * slice + 64 * run + 32 * half + 8 * i);
         static_for<4>([&](auto w) TDM_INLINE {
           const unsigned pair = raw[i][int{w}];
-          largest = __builtin_elementwise_max(largest, __builtin_elementwise_max(pair << 16 & 0x7fff0000, pair & 0x7fff0000));
+          largest = __builtin_elementwise_max(
+              largest, __builtin_elementwise_max(pair << 16 & 0x7fff0000, pair & 0x7fff0000));
         });
       });
       const unsigned scale = e8m0_scale(largest, minifloat_of(element_format::fp4), rules.scale);
@@ -75,7 +77,8 @@ struct quantised_fragments {
         arch::float8 values;
         static_for<8>([&](auto e) TDM_INLINE {
           const unsigned pair = raw[i][e / 2] & keep;
-          values[int{e}] = bit_cast<float>((e % 2 == 0 ? pair << 16 : pair & 0xffff0000)) * reciprocal;
+          values[int{e}] =
+              bit_cast<float>((e % 2 == 0 ? pair << 16 : pair & 0xffff0000)) * reciprocal;
           values[int{e}] = bit_cast<float>(bit_cast<unsigned>(float{values[int{e}]}) | nudge);
         });
         packed[4 * run + i] = arch::to_fp4x8(values);
@@ -99,12 +102,15 @@ class scaled_atom : public wmma_sums<Tile> {
   TDM_DEVICE void step(const Activations& a, const Weights& b) {
     static_for<Tile::k / 128>([&](auto slice) TDM_INLINE {
       decltype(b(0, 0, 0)) weights[base::tiles_n];
-      static_for<base::tiles_n>([&](auto j) TDM_INLINE { weights[j] = b(this->row_b_ + 16 * j, this->half_, slice); });
+      static_for<base::tiles_n>(
+          [&](auto j) TDM_INLINE { weights[j] = b(this->row_b_ + 16 * j, this->half_, slice); });
       static_for<base::tiles_m>([&](auto i) TDM_INLINE {
         const auto activations = a(this->row_a_ + 16 * i, this->half_, slice);
         static_for<base::tiles_n>([&](auto j) TDM_INLINE {
-          this->sums_[i][j] = arch::scaled_wmma<static_cast<int>(B), static_cast<int>(A), static_cast<int>(ScaleB), static_cast<int>(ScaleA)>(
-              weights[j].elements, weights[j].scales, activations.elements, activations.scales, this->sums_[i][j]);
+          this->sums_[i][j] = arch::scaled_wmma<static_cast<int>(B), static_cast<int>(A),
+                                                static_cast<int>(ScaleB), static_cast<int>(ScaleA)>(
+              weights[j].elements, weights[j].scales, activations.elements, activations.scales,
+              this->sums_[i][j]);
         });
       });
     });

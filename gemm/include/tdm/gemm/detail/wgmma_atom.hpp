@@ -84,7 +84,8 @@ class plain_atom {
     arch::wgmma_begin();
     TDM_UNROLL
     for (int byte = 0; byte < 2 * Tile::k; byte += 32) {
-      arch::wgmma<T>(sums_, tall + First::layout::unswizzled(0, byte) / 16, wide + Second::layout::unswizzled(0, byte) / 16);
+      arch::wgmma<T>(sums_, tall + First::layout::unswizzled(0, byte) / 16,
+                     wide + Second::layout::unswizzled(0, byte) / 16);
     }
     arch::wgmma_commit();
     arch::wgmma_wait<1>();

@@ -23,7 +23,8 @@ class wmma_sums {
 
   TDM_DEVICE static quad_place place(unsigned q, unsigned wave, unsigned lane) {
     const unsigned row = 16 * (wave / Tile::waves_n * tiles_m + q / column_quads) + lane % 16;
-    const unsigned column = 16 * (wave % Tile::waves_n * tiles_n + q % column_quads / 2) + 8 * (lane / 16) + 4 * (q % 2);
+    const unsigned column = 16 * (wave % Tile::waves_n * tiles_n + q % column_quads / 2) +
+                            8 * (lane / 16) + 4 * (q % 2);
     return {static_cast<int>(row), static_cast<int>(column)};
   }
 
@@ -89,8 +90,9 @@ class plain_atom : public wmma_sums<Tile> {
         constexpr int n = run * reads + i;
         constexpr int tile = n % in_slice;
         constexpr int slice = Half * slices + n / in_slice;
-        coming.at[n] = tile < base::tiles_n ? read(b, this->row_b_ + 16 * tile, slice)
-                                            : read(a, this->row_a_ + 16 * (tile - base::tiles_n), slice);
+        coming.at[n] = tile < base::tiles_n
+                           ? read(b, this->row_b_, 16 * tile, slice)
+                           : read(a, this->row_a_, 16 * (tile - base::tiles_n), slice);
         if (n + 2 == slices * in_slice) arch::schedule_barrier();
       });
       arch::schedule_barrier();
@@ -104,14 +106,19 @@ class plain_atom : public wmma_sums<Tile> {
     constexpr int first = N / products * in_slice;
     constexpr int i = N % products / base::tiles_n;
     constexpr int j = N % base::tiles_n;
-    this->sums_[i][j] = arch::wmma<T>(from.at[first + j], from.at[first + base::tiles_n + i], this->sums_[i][j]);
+    this->sums_[i][j] =
+        arch::wmma<T>(from.at[first + j], from.at[first + base::tiles_n + i], this->sums_[i][j]);
   }
 
+  /// All of a lane's reads of a tile are constant offsets from one address register.
   template <class Buffer>
-  [[nodiscard]] TDM_DEVICE arch::int8 read(const Buffer& tile, int row, int slice) const {
-    const int column = 32 * slice + 8 * this->half_;
-    return __builtin_shufflevector(tile.template read<arch::int4>(row, column),
-                                   tile.template read<arch::int4>(row, column + 16), 0, 1, 2, 3, 4, 5, 6, 7);
+  [[nodiscard]] TDM_DEVICE arch::int8 read(const Buffer& tile, int first_row, int rows_on,
+                                           int slice) const {
+    static_assert(Buffer::layout::pad_interval == 2 * Tile::k);
+    const auto* const at = reinterpret_cast<const arch::int4*>(
+        tile.data() + arch::opaque(Buffer::offset(first_row, 8 * this->half_)) +
+        Buffer::offset(rows_on, 32 * slice));
+    return __builtin_shufflevector(at[0], at[2], 0, 1, 2, 3, 4, 5, 6, 7);
   }
 
   fragments behind_{};  ///< Zeros before the first step.

@@ -24,7 +24,8 @@ class divisor {
 
   [[nodiscard]] TDM_HOST_DEVICE int quotient(int number) const {
     const auto n = static_cast<std::uint32_t>(number);
-    return static_cast<int>((static_cast<std::uint32_t>(std::uint64_t{n} * magic_ >> 32) + n) >> shift_);
+    return static_cast<int>((static_cast<std::uint32_t>(std::uint64_t{n} * magic_ >> 32) + n) >>
+                            shift_);
   }
 
   /// Leaves the quotient in `number`, and returns the remainder.
@@ -96,20 +97,12 @@ class work_map {
   /// Splits that go through the workspace.
   [[nodiscard]] TDM_HOST_DEVICE int separate_splits() const { return outer_splits_; }
 
-  /// Ranks run over the splits first, then along N, then along M.
-  template <bool Multicasts>
+  /// In a cluster that multicasts, ranks run along N and then along M.
   [[nodiscard]] TDM_HOST_DEVICE cluster_seat seat(int rank) const {
-    cluster_seat found{inner_splits_.take(rank)};
-    if constexpr (Multicasts) {
-      found.n = peers_n_.take(rank);
-      found.m = rank;
-      const auto bit = [&](int m, int n) { return 1U << (found.split + inner_splits_.value() * (n + peers_n_.value() * m)); };
-      TDM_NO_UNROLL
-      for (int n = 0; n < peers_n_.value(); ++n) found.sharing_a |= bit(found.m, n);
-      TDM_NO_UNROLL
-      for (int m = 0; m < peers_m_; ++m) found.sharing_b |= bit(m, found.n);
-    }
-    return found;
+    const int n = peers_n_.take(rank);
+    const int across = peers_n_.value();
+    return {0, rank, n, ((1U << across) - 1) << (rank * across),
+            (peers_m_ > 1 ? 1U << across | 1 : 1U) << n};
   }
 
   /// A cluster at the edge keeps all its workgroups. One with no tile loads zeros and stores
@@ -121,9 +114,13 @@ class work_map {
     const int of_split = in_split_.quotient(number);
     const int batch = in_batch_.quotient(number);
     const int column = ((of_column - of_band * columns_) * peers_n_.value() + at.n) * tile_n_;
-    const int row = (((of_band - of_split * bands_ - of_column) * band_.value() + number) * peers_m_ + at.m) * tile_m_;
+    const int row =
+        (((of_band - of_split * bands_ - of_column) * band_.value() + number) * peers_m_ + at.m) *
+        tile_m_;
     const int split = of_split - batch * outer_splits_ + at.split;
-    const auto k_of = [&](int s) { return min((s * units_each_ + min(s, longer_splits_)) * k_unit_, k_); };
+    const auto k_of = [&](int s) {
+      return min((s * units_each_ + min(s, longer_splits_)) * k_unit_, k_);
+    };
     return {batch, {row, tile_m_}, {column, tile_n_}, split, k_of(split), k_of(split + 1)};
   }
 

@@ -1,0 +1,14 @@
+"""The split-K GEMM, the quantisers and the descriptor checks of tdm."""
+
+import sys
+
+from . import descriptor
+from ._formats import Quantised, quantise, shuffle, unshuffle
+from ._gemm import gemm
+from ._native import version as __version__
+
+__all__ = ["Quantised", "__version__", "descriptor", "gemm", "quantise", "shuffle", "unshuffle"]
+
+# PyTorch is optional and slow to import, so its operators are registered only where it is in use.
+if "torch" in sys.modules:
+    from . import _torch  # noqa: F401

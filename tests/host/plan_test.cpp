@@ -1,0 +1,147 @@
+// The planner, the formats that it admits, and tuning tables.
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "io/file.hpp"
+#include "tdm/gemm/tuning.hpp"
+#include "toolkit/process.hpp"
+
+namespace {
+
+using namespace tdm::gemm;
+using ::testing::HasSubstr;
+
+constexpr device_model mi450{tdm::target::gfx1250, 256};
+constexpr device_model h200{tdm::target::hopper, 132};
+
+auto IsRefusedWith(const std::string& text) {
+  return testing::ThrowsMessage<tdm::invalid_argument>(HasSubstr(text));
+}
+
+TEST(Plan, SeededShapesGetLegalPlans) {
+  std::mt19937 random(4);
+  const auto up_to = [&](int bits) {
+    return static_cast<std::int64_t>(1 + random() % (1U << (1 + random() % bits)));
+  };
+  for (int i = 0; i < 400; ++i) {
+    const device_model device{i % 2 == 0 ? mi450.chip : h200.chip,
+                              static_cast<int>(1 + random() % 300)};
+    const plan p = make_plan({up_to(14), up_to(16), up_to(15)}, device, {.clusters = i % 3 != 0});
+    SCOPED_TRACE(describe(p));
+    EXPECT_GE(p.workgroups() * p.rows * p.columns, p.problem.m * p.problem.n * p.splits);
+    EXPECT_LT(std::int64_t{p.splits - 1} * p.k_unit, p.problem.k);
+    EXPECT_LE(p.cluster_size(), i % 3 == 0 ? 1 : device.chip == h200.chip ? 16 : 8);
+    if (p.splits == 1) {
+      EXPECT_EQ(std::pair(p.launches(), p.workspace_bytes), std::pair(1, std::size_t{0}));
+    }
+  }
+}
+
+TEST(Plan, Gfx1250HasNoThinClusters) {
+  for (const plan& p : candidate_plans({512, 4096, 8192}, mi450)) {
+    EXPECT_THAT(p.cluster_size(), testing::AnyOf(1, 2, 4, 8));
+    EXPECT_LE(std::max(p.peers_m, p.peers_n), 2);
+  }
+}
+
+TEST(Plan, ASkinnyShapeIsSplitAndASquareOneIsNot) {
+  for (const device_model& device : {mi450, h200}) {
+    EXPECT_GE(make_plan({16, 64, 7168}, device).splits, 4);
+    EXPECT_EQ(make_plan({4096, 4096, 4096}, device).splits, 1);
+  }
+}
+
+TEST(Plan, ASplitCountIsAnUpperBound) {
+  const plan fused = make_plan({16, 64, 7168}, mi450, {.reduce = reduction::fused, .split_k = 7});
+  EXPECT_EQ(fused.splits, 4);
+  EXPECT_THAT(describe(fused), HasSubstr("of 7 asked for"));
+  EXPECT_EQ(make_plan({16, 64, 7168}, mi450, {.reduce = reduction::workspace, .split_k = 7}).splits,
+            7);
+  EXPECT_EQ(make_plan({16, 64, 7168}, mi450,
+                      {.reduce = reduction::fused, .split_k = 4, .clusters = false})
+                .launches(),
+            2);
+}
+
+TEST(Plan, BatchInvariantSplitsIgnoreM) {
+  for (const device_model& device : {mi450, h200}) {
+    const int splits = make_plan({1, 384, 7168}, device, {.batch_invariant = true}).splits;
+    for (const int m : {7, 256, 20000})
+      EXPECT_EQ(make_plan({m, 384, 7168}, device, {.batch_invariant = true}).splits, splits);
+    EXPECT_NE(make_plan({20000, 384, 7168}, device).splits, splits);
+  }
+}
+
+TEST(Plan, BadProblemsAreRefused) {
+  EXPECT_THAT([] { make_plan({0, 1, 1}, mi450); },
+              IsRefusedWith("M is 0; it must be 1 to 67108864"));
+  EXPECT_THAT([] { make_plan({1, 1 << 26, 1 << 13}, mi450); },
+              IsRefusedWith("N * K is 549755813888"));
+  EXPECT_THAT([] { make_plan({1, 1, 48, 1, formats::mxfp4}, mi450); },
+              IsRefusedWith("K is 48; it must be a multiple of the block, 32"));
+  EXPECT_THAT([] { make_plan({1, 1, 64, 1, formats::mxfp4}, h200); },
+              IsRefusedWith("Hopper has no block-scaled"));
+  EXPECT_THAT([] { make_plan({1, 1, 1}, mi450, {.multicast = true, .clusters = false}); },
+              IsRefusedWith("needs clusters"));
+  EXPECT_THAT([] { make_plan({1, 1, 1}, mi450, {.kernel = "3x3x3"}); },
+              IsRefusedWith("no kernel '3x3x3'"));
+}
+
+TEST(Formats, Of450Combinations86AreAdmitted) {
+  std::map<std::string, int> outcomes;
+  for (int i = 0; i < 450; ++i) {
+    const input_format format{static_cast<element_format>(i % 5),
+                              static_cast<element_format>(i / 5 % 5),
+                              static_cast<scale_format>(i / 25 % 3),
+                              static_cast<scale_format>(i / 75 % 3), i < 225 ? 16 : 32};
+    try {
+      make_plan({16, 16, 128, 1, format}, mi450);
+      ++outcomes["admitted"];
+    } catch (const tdm::invalid_argument& refusal) {
+      ++outcomes[std::string(refusal.what()).substr(11, 12)];
+    }
+  }
+  EXPECT_EQ(outcomes, (std::map<std::string, int>{
+                          {"admitted", 86}, {"only FP4 ele", 352}, {"when A and B", 12}}));
+}
+
+tuning_table table_with(const std::string& rows) {
+  const tdm::toolkit::temporary_file file;
+  tdm::io::write_file(
+      file.path(),
+      "version,arch,cu_count,M,N,K,batch,format,out_type,layout,kernel,split_k,us\n" + rows);
+  return tuning_table::load(file.path());
+}
+
+const char* const first_version =
+    "1,gfx1250,256,16,64,7168,1,bf16,bf16,row_major,64x64x128_fused,2,3.5\n";
+
+TEST(Tuning, ARowDecidesItsOwnProblemOnly) {
+  const tuning_table table = table_with(first_version);
+  EXPECT_EQ(table.make_plan({16, 64, 7168}, mi450).kernel_name(), "64x64x128_fused");
+  EXPECT_EQ(table.make_plan({16, 64, 7168}, mi450).splits, 2);
+  EXPECT_NE(table.make_plan({15, 64, 7168}, mi450).kernel_name(), "64x64x128_fused");
+  EXPECT_EQ(table.make_plan({16, 64, 7168}, mi450, {.clusters = false}).cluster_size(), 1);
+}
+
+TEST(Tuning, ItIsSavedAsItWasRead) {
+  const tdm::toolkit::temporary_file file;
+  table_with(first_version).save(file.path());
+  EXPECT_THAT(tdm::io::read_file(file.path()), testing::EndsWith(first_version));
+}
+
+TEST(Tuning, NothingStaleIsAppliedSilently) {
+  EXPECT_THAT([] { return table_with(first_version).make_plan({16, 64, 7168}, {mi450.chip, 128}); },
+              IsRefusedWith("is for gfx1250 with 256 compute units"));
+  EXPECT_THAT(
+      [] {
+        return table_with("1,gfx1250,256,16,64,7168,1,bf16,bf16,row_major,8x8x8,2,\n")
+            .make_plan({16, 64, 7168}, mi450);
+      },
+      IsRefusedWith("names kernel 8x8x8"));
+  EXPECT_THAT([] { table_with("2" + std::string(first_version + 1)); },
+              IsRefusedWith("line 2: version is 2"));
+}
+
+}  // namespace

@@ -1,0 +1,34 @@
+# What a user sees from outside: the program, the compiler's messages and the Python module.
+find_package(Python 3.10 COMPONENTS Interpreter)
+if(Python_FOUND)
+  execute_process(COMMAND "${Python_EXECUTABLE}" -c "import pytest, numpy, ml_dtypes, safetensors"
+    RESULT_VARIABLE missing ERROR_QUIET)
+endif()
+if(NOT Python_FOUND OR missing)
+  set(problem "the tests of the program need Python and the packages in tests/requirements.txt")
+  if(TDM_REQUIRE_PARTS)
+    message(FATAL_ERROR "tdm: ${problem}")
+  endif()
+  message(STATUS "tdm: ${problem}")
+  return()
+endif()
+
+get_property(hip GLOBAL PROPERTY TDM_gfx1250_COMMAND)
+get_property(cuda GLOBAL PROPERTY TDM_hopper_COMMAND)
+get_property(workarounds GLOBAL PROPERTY TDM_HIP_HAS_WORKAROUNDS)
+get_filename_component(llvm_tools "${TDM_LLVM_CONFIG}" REALPATH)
+get_filename_component(llvm_tools "${llvm_tools}" DIRECTORY)
+file(CONFIGURE OUTPUT toolchain.json CONTENT [[{
+  "hip": "@hip@", "cuda": "@cuda@", "cxx": "@CMAKE_CXX_COMPILER@", "cmake": "@CMAKE_COMMAND@",
+  "hana": "@TDM_HANA_INCLUDE_DIR@", "hip_library": "@TDM_HIP_LIBRARY@", "llvm": "@llvm_tools@",
+  "hip_include": "@TDM_HIP_INCLUDE_DIR@", "workarounds": @workarounds@
+}]] @ONLY)
+
+file(GLOB files CONFIGURE_DEPENDS test_*.py)
+foreach(file IN LISTS files)
+  get_filename_component(name "${file}" NAME_WE)
+  string(REPLACE test_ program. name ${name})
+  add_test(NAME ${name} COMMAND Python::Interpreter -B -m pytest -q -p no:cacheprovider "${file}")
+  set_tests_properties(${name} PROPERTIES LABELS program TIMEOUT 900 COST 100
+    ENVIRONMENT "TDM_BUILD_DIR=${PROJECT_BINARY_DIR}")
+endforeach()

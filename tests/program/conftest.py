@@ -1,0 +1,52 @@
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("TDM_BUILD_DIR", ROOT / "build"))
+TOOLS = json.loads((BUILD / "tests/program/toolchain.json").read_text())
+INCLUDES = [f"-I{ROOT}/include", f"-I{ROOT}/gemm/include", f"-idirafter{TOOLS['hana']}"]
+HIP = [*TOOLS["hip"].split(";"), *INCLUDES, "-Wno-unused-command-line-argument"]
+CUDA = [*TOOLS["cuda"].split(";"), *INCLUDES[:2]] if TOOLS["cuda"] else None
+GEMM_LIBRARY = BUILD / "lib/libtdm_gemm_gfx1250.so"
+
+
+def run(*command, status=0, **options):
+    """Runs a command and holds it to an exit status, unless that is None."""
+    words = [str(word) for word in command]
+    done = subprocess.run(words, capture_output=True, text=True, timeout=800, **options)
+    assert status is None or done.returncode == status, done.stdout[-3000:] + done.stderr[-3000:]
+    return done
+
+
+def tdm(*arguments, **options):
+    return run(BUILD / "bin/tdm", *arguments, **options)
+
+
+def tdm_json(*arguments, **options):
+    return json.loads(tdm("--json", *arguments, **options).stdout)
+
+
+def refusal(*arguments, **options):
+    """The message of a command that must end with status 2."""
+    return tdm(*arguments, status=2, **options).stderr
+
+
+def example(name):
+    return BUILD / f"examples/{name}_gfx1250"
+
+
+def compile_hip(source, output, *flags, targets=("gfx1250",)):
+    offload = [f"--offload-arch={each}" for each in targets]
+    file = Path(output).with_suffix(".hip")
+    file.write_text(source)
+    run(*HIP, "-O2", *offload, *flags, "-c", file, "-o", output)
+    return output
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -1,0 +1,136 @@
+"""What must compile, and what must not."""
+
+import pytest
+from conftest import CUDA, HIP, INCLUDES, ROOT, TOOLS, compile_hip, run, tdm_json
+
+WINDOWS = {
+    "fp4, tile<8>": "tdm::window: a 4-bit element has no address; use tdm::fp4x2",
+    "long double, tile<8>": "tdm::window: an element must be 1, 2, 4 or 8 bytes",
+    "const int, tile<8>": "tdm::window: the element must be trivially copyable and not const",
+    "int, padding_auto": "tdm::window: the second argument is the shape",
+    "int, tile<1, 1, 1, 1, 1, 1>": "tdm::tile: the rank must be 1 to 5",
+    "char, tile<65536>": "tdm::tile: each extent must be 1 to 65535",
+    "int, tile<0, 8>": "tdm::tile: each extent must be 1 to 65535",
+    "int, tile<512, 256>": "tdm::tile: the tile must fit in LDS",
+    "int, tile<8, 8>, float": "tdm::window: unknown tag",
+    "int, tile<8, 8>, padding_auto, padding<8, 4>": "tdm::padding: a window takes one",
+    "int, tile<8, 8>, gather<16>, gather<32>": "tdm::gather: a window takes one",
+    "int, tile<8, 8>, multicast<0, 1>, peers_along_x": "tdm::multicast: a window takes one",
+    "int, tile<8, 8>, issuers<2>, issuers<2>": "tdm::issuers: a window takes one",
+    "int, tile<8, 8>, dynamic_rows, dynamic_rows": "may each be given once",
+    "int, tile<8, 8>, gather<8>": "tdm::gather: indices must be 16 or 32 bits",
+    "int, tile<2, 8, 8>, gather<16>": "tdm::gather: the tile must have rank 2",
+    "int, tile<8, 8>, gather<16>, dynamic_rows": "tdm::dynamic_rows: a gather takes its row count",
+    "int, tile<8>, multicast<0, 16>": "tdm::multicast: a rank must be 0 to 15",
+    "int, tile<8>, multicast<1, 1>": "tdm::multicast: a rank is listed twice",
+    "f16, tile<4, 1024>, padding<1024, 8>": "tdm::padding: the interval must span 8, 16, ... or 1024",
+    "int, tile<4, 24>, padding<24, 4>": "tdm::padding: the interval must span",
+    "int, tile<4, 32>, padding<32, 129>": "tdm::padding: the amount must span 4, 8, ... or 512",
+    "int, tile<4, 32>, padding<2, 1>": "tdm::padding: 4 bytes after every 8",
+    "char, tile<4, 6>, padding<16, 8>": "tdm::padding: a padded row must be a multiple of 4",
+    "f16, tile<4, 1024>, padding_auto": "tdm::padding_auto: a row that is a multiple of 2048",
+    "int, tile<2, 8>, iterate<257, 2>": "tdm::iterate: the passes must be 1 to 256",
+    "int, tile<8>, iterate<2, 8>": "tdm::iterate: the tile must have rank 2 or 3",
+    "int, tile<2, 8>, iterate<2, 2>, padding_auto": "tdm::iterate: how padding combines",
+    "int, tile<6, 8>, issuers<4>": "tdm::issuers: the waves must divide",
+}
+
+RING = "sizeof(ring<operands<view>, {}>)".format
+IN_KERNELS = {
+    RING("stages<9>"): "tdm::pipeline::stages: a ring has 2 to 8 slots",
+    RING("stages<2>, stages<3>"): "may each be given once",
+    RING("padding_auto"): "tdm::pipeline: unknown tag",
+    RING("waves<2>, producer_waves<2>"): "tdm::pipeline::producer_waves: at least one wave",
+    RING("named_barriers, lds_barriers"): "tdm::pipeline: a ring has one way of completion",
+    "sizeof(ring<operands<window<int, tile<128, 128>>>, stages<6>>)": "the ring must fit in LDS",
+    "view(in).set_rows(1)": "tdm::window::set_rows: the row count is fixed; add tdm::dynamic_rows",
+    "[&]<class W>(W w) { w.async_store(shared<typename W::buffer>()); }"
+    "(window<int, tile<4, 32>, padding<16, 4>>(in))": "tdm::padding: a store cannot strip gaps",
+}
+KERNEL = """
+#include "pipeline/pipeline.hpp"
+#include "tdm/tdm.hpp"
+using namespace tdm;
+using namespace tdm::pipeline;
+using view = window<int, tile<8, 32>>;
+constexpr int bytes = sizeof(ring<operands<view>>::storage);
+TDM_KERNEL void kernel(TDM_ARGUMENT view::argument in) {{ static_cast<void>({}); }}
+""".format
+
+PLAIN = [TOOLS["cxx"], "-std=c++20", "-xc++", *INCLUDES, "-fsyntax-only", "-"]
+DEVICE = [*HIP, "--offload-arch=gfx1250", "--cuda-device-only", "-fsyntax-only", "-"]
+
+
+def first_error(command, source):
+    lines = run(*command, input=source, status=None).stderr.splitlines()
+    return next((line for line in lines if "error" in line and "In file" not in line), "")
+
+
+def window(arguments):
+    return f'#include "tdm/window.hpp"\nusing namespace tdm;\nint n = sizeof(window<{arguments}>);'
+
+
+def test_the_controls_compile():
+    assert first_error(PLAIN, window("f16, tile<4, 512>, padding<512, 8>")) == ""
+    assert first_error(DEVICE, KERNEL(RING("stages<8>"))) == ""
+
+
+@pytest.mark.parametrize("arguments", WINDOWS)
+def test_a_window_is_refused(arguments):
+    assert WINDOWS[arguments] in first_error(PLAIN, window(arguments))
+
+
+@pytest.mark.parametrize("code", IN_KERNELS)
+def test_a_kernel_is_refused(code):
+    assert IN_KERNELS[code] in first_error(DEVICE, KERNEL(code))
+
+
+@pytest.mark.skipif(CUDA is None, reason="there is no nvcc")
+def test_hopper_says_what_it_lacks(tmp_path):
+    (tmp_path / "k.cu").write_text(KERNEL("view(in).async_load(shared<view::buffer>())"))
+    assert "Hopper has no transfer counter" in first_error([*CUDA, "-c", "k.cu"], "")
+
+
+@pytest.mark.parametrize(
+    ("formats", "message"),
+    [
+        ("fp8, element_format::fp4, e4m3, e4m3", "only FP4 elements take E4M3 or E5M3 scales"),
+        ("fp4, element_format::fp4, e4m3, e5m3", "their scales must be of one format"),
+    ],
+)
+def test_a_format_is_refused(formats, message):
+    source = f"""#include "tdm/gemm/kernels.hpp"
+        using namespace tdm::gemm;
+        using enum scale_format;
+        void f(const plan& p) {{ run_as<input_format{{element_format::{formats}, 32}}>(p, {{}}); }}"""
+    assert message in first_error(DEVICE, source)
+
+
+HEADERS = sorted(
+    str(path.relative_to(folder))
+    for folder in (ROOT / "include", ROOT / "gemm/include")
+    for path in folder.rglob("*.h*")
+    if not {"arch", "detail"} & set(path.relative_to(folder).parts)
+)
+
+
+@pytest.mark.parametrize("header", HEADERS)
+def test_a_public_header_compiles_alone(header):
+    assert first_error([*PLAIN, "-Wall", "-Werror"], f'#include "{header}"') == ""
+    assert first_error(DEVICE, f'#include "{header}"') == ""
+
+
+def test_the_c_header_is_c():
+    command = [TOOLS["cxx"], "-xc", "-std=c99", "-pedantic-errors", *INCLUDES, "-fsyntax-only", "-"]
+    assert first_error(command, '#include "tdm/gemm/gemm.h"') == ""
+
+
+def test_one_file_builds_for_three_chips():
+    source = """#include "tdm/gemm/kernels.hpp"
+        using namespace tdm::gemm;
+        void f(const plan& p) { run_as<formats::bf16>(p, {}); }"""
+    targets = ("gfx942", "gfx950", "gfx1250")
+    built = compile_hip(source, "all.o", targets=targets)
+    kernels = tdm_json("isa", "report", built, "--filter", "gemm_cluster_kernel")["kernels"]
+    assert {kernel["target"] for kernel in kernels} == set(targets)
+    assert all(bool(kernel["loops"]) == (kernel["target"] == "gfx1250") for kernel in kernels)

@@ -1,0 +1,134 @@
+"""tdm isa, and the guard that it keeps on the shipped kernels."""
+
+from pathlib import Path
+
+import pytest
+from conftest import BUILD, GEMM_LIBRARY, ROOT, compile_hip, refusal, tdm, tdm_json
+
+RULES = ROOT / "tests/program/kernel_rules.csv"
+
+SOURCE = """
+#include "pipeline/pipeline.hpp"
+#include "tdm/tdm.hpp"
+using namespace tdm;
+using view = window<float, tile<16, 64>, padding_auto>;
+using ring = pipeline::ring<pipeline::operands<view>, pipeline::stages<3>>;
+#ifdef EXTRA
+TDM_KERNEL void extra(float* out) { out[thread_id()] = 1; }
+#endif
+TDM_KERNEL void moving(view::argument in, int steps) {
+  view from(in);
+  TDM_NO_UNROLL
+  for (; steps > 0; --steps) {
+    from.async_load(shared<view::buffer>());
+    from.move({0, 64});
+  }
+}
+TDM_KERNEL void summing(view::argument in, float* out, int steps) {
+  float sum = 0;
+  ring(shared<ring::storage>(), view(in).along<1>()).run(steps, [&](const view::buffer& tile) {
+    sum += tile(0, lane_id());
+#ifdef DRAIN
+    wait_transfers<0>();
+#endif
+  });
+  out[lane_id()] = sum;
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("objects")
+    return {
+        name: compile_hip(SOURCE, folder / f"{name}.o", f"-D{name.upper()}")
+        for name in ("plain", "drain", "extra")
+    }
+
+
+def test_the_shipped_kernels_keep_their_rules():
+    results = tdm_json("isa", "check", GEMM_LIBRARY, "--rules", RULES, status=None)["results"]
+    assert [each for each in results if not each["pass"]] == []
+    assert len(results) > 500
+
+
+def test_the_decode_kernel_takes_at_most_8_5_instructions_for_a_wmma():
+    wanted = "gemm_kernel<*bf16*tile_of<16, 32, 256, 1, 1, 2,"
+    (kernel,) = tdm_json("isa", "report", GEMM_LIBRARY, "--filter", wanted)["kernels"]
+    # Each of its three waves has a loop of its own.
+    assert sorted(loop["matrix"] for loop in kernel["loops"]) == [0, 0, 16]
+    assert sum(loop["instructions"] for loop in kernel["loops"]) <= 8.5 * 16
+
+
+def test_a_large_square_gets_the_kernel_with_the_budget_of_2():
+    assert tdm_json("plan", "--shape", "4096x4096x4096")["kernel"] == "256x256x64"
+
+
+@pytest.mark.parametrize(
+    ("kernel", "waves"),
+    [("16x32x256", 1), ("32x32x256", 4), ("64x64x128", 4), ("128x128x128", 4), ("256x256x64", 4)],
+)
+def test_no_bank_conflicts(kernel, waves):
+    gemm = ["gemm", "--device", "sim", "--shape", "16x32x1024", "--kernel", kernel, "--split-k", 1]
+    (counts,) = tdm_json("sim", "--summary", "--", BUILD / "bin/tdm", *gemm)["kernels"]
+    assert counts["bytes"]["lds_load"] > 0
+    assert (counts["bank_conflicts"], counts["matrix_waves"]) == (0, waves)
+
+
+def test_a_move_and_a_load_take_at_most_ten_instructions(built):
+    (kernel,) = tdm_json("isa", "report", built["plain"], "--filter", "moving")["kernels"]
+    (loop,) = kernel["loops"]
+    counting = 3
+    assert (loop["tdm"], kernel["scratch"]) == (1, 0)
+    assert loop["instructions"] - counting <= 10
+
+
+def test_a_planted_drain_fails_the_starting_rules(built):
+    tdm("isa", "report", built["plain"], "--write-rules", "rules.csv")
+    assert "FAIL" not in tdm("isa", "check", built["plain"], "--rules", "rules.csv").stdout
+    output = tdm("isa", "check", built["drain"], "--rules", "rules.csv", status=1).stdout
+    assert "FAIL loop.tensorcnt = 0 (at least 1): summing" in output
+
+
+def test_rules_as_a_spreadsheet_saves_them(built):
+    Path("rules.csv").write_bytes(
+        b"\xef\xbb\xbfMax;Kernel;Figure;Why\r\n\r\n0;SUMMING;Scratch;x\r\n"
+    )
+    assert "PASS scratch = 0" in tdm("isa", "check", built["plain"], "--rules", "rules.csv").stdout
+    rules = "kernel,figure,max\ngone,scratch,0\n"
+    output = tdm("isa", "check", built["plain"], "--rules", "-", input=rules, status=1).stdout
+    assert "no kernel matches 'gone'" in output
+
+
+def changes(old, new, status):
+    kernels = tdm_json("isa", "diff", old, new, status=status)["kernels"]
+    return {each["name"].split("(")[0]: each["status"] for each in kernels}
+
+
+def test_diff(built):
+    same = {"moving": "identical", "summing": "identical"}
+    assert changes(built["plain"], built["drain"], 1) == same | {"summing": "changed"}
+    assert changes(built["plain"], built["extra"], 1) == same | {"extra": "added"}
+    assert changes(built["extra"], built["plain"], 1) == same | {"extra": "removed"}
+    for name, flags in {
+        "compressed.o": ["--offload-compress"],
+        "bare.hsaco": ["--cuda-device-only", "--no-gpu-bundle-output"],
+    }.items():
+        assert changes(built["plain"], compile_hip(SOURCE, name, *flags), 0) == same
+
+
+def test_other_targets_are_read():
+    source = "__attribute__((global)) void k(volatile int* p) { while (*p) p[1] = 0; }"
+    targets = ("gfx1151", "gfx942", "gfx950")
+    kernels = tdm_json("isa", "report", compile_hip(source, "k.o", targets=targets))["kernels"]
+    assert sorted(kernel["target"] for kernel in kernels) == list(targets)
+    assert all(kernel["undecoded_words"] == 0 for kernel in kernels)
+
+
+def test_damaged_and_foreign_files(built):
+    whole = built["plain"].read_bytes()
+    for size in (0, 40, len(whole) // 2):
+        Path("cut.o").write_bytes(whole[:size])
+        assert "cut.o" in refusal("isa", "report", "cut.o")
+    assert "no " in refusal("isa", "report", "/bin/sh")
+    assert "kernel_rules.csv" in refusal("isa", "diff", RULES, built["plain"])

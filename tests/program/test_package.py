@@ -1,0 +1,41 @@
+"""tests/consumer, built against tdm as a new user would get it."""
+
+import shutil
+import tarfile
+from pathlib import Path
+
+from conftest import BUILD, ROOT, TOOLS, run
+
+CMAKE = Path(TOOLS["cmake"])
+
+
+def build_and_test(*options):
+    shutil.copytree(ROOT / "tests/consumer", "consumer")
+    run(CMAKE, "-S", "consumer", "-B", "out", *options)
+    run(CMAKE, "--build", "out")
+    return run(CMAKE.with_name("ctest"), "--test-dir", "out", "--output-on-failure").stdout
+
+
+def test_an_archive_unpacked_anywhere():
+    run(CMAKE.with_name("cpack"), "--config", BUILD / "CPackConfig.cmake", "-B", Path.cwd())
+    (archive,) = Path().glob("*.tar.gz")
+    with tarfile.open(archive) as contents:
+        contents.extractall("unpacked", filter="data")
+    shutil.rmtree("_CPack_Packages")
+    prefix = next(Path("unpacked").iterdir()).rename("moved here").resolve()
+    compiler = TOOLS["hip"].split(";")[0]
+    output = build_and_test(f"-DCMAKE_PREFIX_PATH={prefix}", f"-DTDM_HIP_COMPILER={compiler}")
+    assert "0 tests failed out of 3" in output
+    assert "exact" in run(prefix / "bin/tdm", "gemm", "--shape", "2x2x2", "--integers").stdout
+
+
+def test_fetched_headers_build_nothing():
+    for part in ("cmake", "gemm", "include"):
+        shutil.copytree(ROOT / part, f"origin/{part}")
+    shutil.copy(ROOT / "CMakeLists.txt", "origin")
+    git = ["git", "-C", "origin", "-c", "user.name=test", "-c", "user.email=test@invalid"]
+    for command in ("init -b main", "add .", "commit -m all"):
+        run(*git, *command.split())
+    assert "0 tests failed out of 1" in build_and_test(f"-DTDM_GIT_URL={Path('origin').resolve()}")
+    assert [each.name for each in Path("out").rglob("*.o")] == ["descriptors.cpp.o"]
+    assert "LLVM" not in Path("out/CMakeCache.txt").read_text()

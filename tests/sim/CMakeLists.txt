@@ -1,0 +1,11 @@
+add_executable(arithmetic_tests)
+target_link_libraries(arithmetic_tests PRIVATE tdm_internal GTest::gtest_main)
+tdm_own_kernels(arithmetic_tests gfx1250 arithmetic_test.hip)
+tdm_add_test(sim.arithmetic arithmetic_tests STRICT)
+
+# tests/program/test_checker.py runs these, and reads the reports.
+add_executable(hazards)
+target_link_libraries(hazards PRIVATE tdm_internal tdm_gemm_gfx1250)
+tdm_own_kernels(hazards gfx1250
+  hazards_main.hip barrier_hazards.hip global_hazards.hip lds_hazards.hip)
+set_target_properties(arithmetic_tests hazards PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
