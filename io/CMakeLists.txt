@@ -4,5 +4,6 @@ target_link_libraries(tdm_io_text PUBLIC tdm_internal)
 
 if(TDM_HAS_TOOLS)
   add_library(tdm_io STATIC array.cpp json.cpp xml.cpp)
-  target_link_libraries(tdm_io PUBLIC tdm_io_text fmt::fmt nlohmann_json::nlohmann_json)
+  # As headers, so that the program runs on a machine that lacks the library.
+  target_link_libraries(tdm_io PUBLIC tdm_io_text fmt::fmt-header-only nlohmann_json::nlohmann_json)
 endif()

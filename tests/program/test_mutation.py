@@ -106,7 +106,8 @@ def outcomes(file, kernel, command):
 
 def of_program(path, kernel=".", *arguments):
     copy = Path(shutil.copy(path, ".")).resolve()
-    return list(outcomes(copy, kernel, [BUILD / "bin/tdm", "sim", "--", copy, *arguments]))
+    command = ["env", f"LD_LIBRARY_PATH={BUILD}/lib", BUILD / "bin/tdm", "sim", "--", copy]
+    return list(outcomes(copy, kernel, [*command, *arguments]))
 
 
 def of_gemm(name, kernel, flags=""):

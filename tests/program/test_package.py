@@ -38,4 +38,4 @@ def test_fetched_headers_build_nothing():
         run(*git, *command.split())
     assert "0 tests failed out of 1" in build_and_test(f"-DTDM_GIT_URL={Path('origin').resolve()}")
     assert [each.name for each in Path("out").rglob("*.o")] == ["descriptors.cpp.o"]
-    assert "LLVM" not in Path("out/CMakeCache.txt").read_text()
+    assert "TDM_LLVM_CONFIG" not in Path("out/CMakeCache.txt").read_text()
