@@ -156,7 +156,7 @@ class runtime_backend final : public backend {
           "building a graph");
   }
 
-  /// One for all timings. On an H200, every launch is 0.3 us slower once a few streams have run.
+  /// One for all timings. With a new one for each, launches on an H200 took 0.3 us longer.
   stream queue_;
   int errors_seen_ = 0;
 };

@@ -15,6 +15,8 @@ constexpr int min_launches = 10;
 constexpr int full_replays = 15;
 constexpr int quick_replays = 3;
 
+std::size_t aligned(std::size_t bytes) { return (bytes + 511) / 512 * 512; }
+
 }  // namespace
 
 std::vector<listed_shape> read_shapes(const std::string& path, const gemm::problem& pattern) {
@@ -50,37 +52,41 @@ timing_rig::timing_rig(backend& device, const gemm::problem& what)
   const std::vector<std::uint8_t> b = narrowed(values.b, type);
   a_values_ = widened(a, type);
   b_values_ = widened(b, type);
-  b_pitch_ = (b.size() + 511) / 512 * 512;
+  b_pitch_ = aligned(b.size());
   copies_ = static_cast<int>(
       std::min<std::size_t>((rotation_bytes + b_pitch_ - 1) / b_pitch_, max_copies));
-  a_ = device.upload(a);
-  b_ = device.allocate(b_pitch_ * copies_);
-  c_ = device.allocate(what.m * what.n * size_of(what.output));
-  device.copy(b_.get(), b.data(), b.size());
-  for (int i = 1; i < copies_; ++i) device.copy(const_cast<void*>(weights(i)), b_.get(), b.size());
+  // One allocation, as a framework's allocator would give.
+  const std::size_t c_bytes = aligned(what.m * what.n * size_of(what.output));
+  memory_ = device.allocate(b_pitch_ * copies_ + c_bytes + a.size());
+  b_ = static_cast<char*>(memory_.get());
+  c_ = b_ + b_pitch_ * copies_;
+  a_ = c_ + c_bytes;
+  device.copy(a_, a.data(), a.size());
+  device.copy(b_, b.data(), b.size());
+  for (int i = 1; i < copies_; ++i) device.copy(b_ + i * b_pitch_, b_, b.size());
 }
 
 const void* timing_rig::weights(int launch) const {
-  return static_cast<const char*>(b_.get()) + launch % copies_ * b_pitch_;
+  return b_ + launch % copies_ * b_pitch_;
 }
 
 launcher timing_rig::ours(const gemm::plan& chosen) {
   return [this, chosen, scratch = device_.allocate(chosen.workspace_bytes)](int i, void* stream) {
-    device_.run(chosen, {.a = {a_.get()}, .b = {weights(i)}, .c = {c_.get()}},
+    device_.run(chosen, {.a = {a_}, .b = {weights(i)}, .c = {c_}},
                 {scratch.get(), chosen.workspace_bytes}, stream);
   };
 }
 
 launcher timing_rig::theirs(const peer_gemm& gemm) {
-  return [this, gemm](int i, void* stream) { gemm(a_.get(), weights(i), c_.get(), stream); };
+  return [this, gemm](int i, void* stream) { gemm(a_, weights(i), c_, stream); };
 }
 
 bool timing_rig::is_correct(const launcher& candidate, const gemm::plan& chosen) {
   std::vector<std::uint8_t> result(problem_.m * problem_.n * size_of(problem_.output));
-  device_.fill(c_.get(), 0xff, result.size());
+  device_.fill(c_, 0xff, result.size());
   candidate(0, nullptr);
   device_.synchronize();
-  device_.copy(result.data(), c_.get(), result.size());
+  device_.copy(result.data(), c_, result.size());
   const std::vector<float> c = widened(result, problem_.output);
   return std::ranges::all_of(c, [](float value) { return std::isfinite(value); }) &&
          compare_with_reference(chosen, a_values_, b_values_, {}, c, 256 * problem_.k).wrong == 0;

@@ -42,7 +42,8 @@ class timing_rig {
   std::vector<float> a_values_, b_values_;
   std::size_t b_pitch_;
   int copies_;
-  std::shared_ptr<void> a_, b_, c_;
+  std::shared_ptr<void> memory_;
+  char *a_, *b_, *c_;
 };
 
 struct benchmark_row {

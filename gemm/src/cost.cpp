@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "tdm/gemm/detail/catalogue.hpp"
+#include "tdm/limits.hpp"
 
 namespace tdm::gemm::detail {
 namespace {
@@ -31,6 +32,7 @@ cost_parts on_gfx1250(const plan& p) {
   constexpr double memory_bytes_per_us = 19.6e6;  // For 256 compute units.
   constexpr double load_bytes_per_cycle = 64;     // Of one compute unit: an assumption.
   constexpr double memory_latency = 320;
+  constexpr double loaded_latency = 1400;  // With memory busy: an assumption, as on Hopper.
   constexpr double step_cycles = 80;  // A barrier and the first LDS read.
   const tiling& t = p.tile;
   const double units = p.device.compute_units;
@@ -43,8 +45,14 @@ cost_parts on_gfx1250(const plan& p) {
   const double loads =
       k * (t.m * row_bytes(p.problem.inputs, true) + t.n * row_bytes(p.problem.inputs, false)) /
       load_bytes_per_cycle;
-  const double own = rounds * std::max(matrix, loads) / cycles_per_us;
+  // A ring has only so many bytes in flight. Workgroups that share a compute unit wait together.
+  const double lds = t.stages * t.k * (t.m * row_bytes(p.problem.inputs, true) + t.n * row_bytes(p.problem.inputs, false));
+  const double resident = std::floor(limits::gfx1250_lds_bytes / (1.07 * lds));
+  const double waits = std::ceil(rounds / resident) * std::max(k / t.k / (t.stages - 1), 1.0) * loaded_latency;
+  const double own = std::max(rounds * std::max(matrix, loads), waits) / cycles_per_us;
   const double memory = input_bytes(p.problem) / (memory_bytes_per_us * units / 256);
+  // aiter's tuning on silicon favours a workgroup or two on every compute unit.
+  const double idle = std::max(0.0, 1 - static_cast<double>(p.workgroups()) / units);
 
   const double tile_cycles = 4.0 * t.m * t.n / load_bytes_per_cycle;
   double finish = rounds * tile_cycles * (p.splits > 1 ? 2.5 : 0.5) / cycles_per_us;
@@ -53,10 +61,8 @@ cost_parts on_gfx1250(const plan& p) {
   // What multicast saves is not known, and early silicon has none: it must be asked for.
   const double start =
       1 + (p.peers_m * p.peers_n > 1 ? 0.1 : 0) + rounds * memory_latency / cycles_per_us;
-  return {start, std::max(own, memory) + 0.1 * std::min(own, memory), finish,
-          memory > own     ? "memory bandwidth"
-          : matrix > loads ? "the matrix units"
-                           : "each compute unit's loads"};
+  return {start, (std::max(own, memory) + 0.1 * std::min(own, memory)) * (1 + 2 * idle), finish,
+          memory > own ? "memory bandwidth" : waits > rounds * std::max(matrix, loads) ? "memory latency" : matrix > loads ? "the matrix units" : "each compute unit's loads"};
 }
 
 /// Microseconds, fitted to the log of `tdm tune` on an H200. docs/benchmarks.md gives the method.

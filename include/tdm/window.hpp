@@ -293,9 +293,7 @@ struct window_access {
   }
 #elif TDM_CUDA
   template <class Window>
-  TDM_DEVICE static void warm_up(const typename Window::argument& bound) {
-    Window::engine::warm_up(bound);
-  }
+  using engine_of = typename Window::engine;
 
   template <class Window>
   TDM_DEVICE static void load_together(const Window& from, typename Window::buffer& tile,

@@ -82,6 +82,12 @@ TDM_DEVICE void fence_lds_for_transfers() {
 
 TDM_DEVICE void workgroup_barrier() { __syncthreads(); }
 
+/// A barrier for waves 0 up to `Waves`.
+template <int Waves>
+TDM_DEVICE void sync_first_waves() {
+  asm volatile("bar.sync 1, %0;" ::"n"(Waves * wave_size) : "memory");
+}
+
 TDM_DEVICE void sync_workgroup() {
   asm volatile("fence.proxy.async;" ::: "memory");
   __syncthreads();
@@ -125,11 +131,14 @@ TDM_DEVICE void barrier_init(std::uint64_t& cell, int arrivals) {
                : "memory");
 }
 
+/// One arrival by each lane that calls this.
+TDM_DEVICE void barrier_arrive_each(std::uint64_t& cell) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(lds_offset(&cell)) : "memory");
+}
+
 TDM_DEVICE void barrier_arrive(std::uint64_t& cell) {
   __syncwarp();
-  if (elected()) {
-    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(lds_offset(&cell)) : "memory");
-  }
+  if (elected()) barrier_arrive_each(cell);
 }
 
 /// One arrival by the calling lane, on the same barrier in block `rank` of the cluster.

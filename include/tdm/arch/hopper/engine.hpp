@@ -31,7 +31,7 @@ class engine {
   /// A store is one bulk group, however many boxes it has.
   static constexpr int transfers = 1;
 
-  static argument bind(const tensor<const T, rank>& source, int usual_rows) {
+  static argument bind(const tensor<const T, rank>& source, int usual_rows, l2_fetch fetch = l2_fetch::two_lines) {
     bool mapped = cut::possible;
     for (const std::int64_t extent : source.shape) mapped = mapped && extent > 0;
     if (const std::string obstacle = tma_obstacle(source); !obstacle.empty()) {
@@ -43,7 +43,7 @@ class engine {
     if (!mapped) return {{}, 0, source};
     coordinates<rank> box = cut::find_box();
     if (short_boxes) box[0] = usual_rows;
-    return {make_tensor_map(source, box, layout::swizzle_bytes),
+    return {make_tensor_map(source, box, layout::swizzle_bytes, fetch),
             short_boxes ? usual_rows : Spec::share, source};
   }
 

@@ -31,25 +31,27 @@ TDM_DEVICE void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
 }
 
-/// Rounds four sums and stores them at once. It is predicated, since a branch for each would keep
-/// the stores of a tile from overlapping.
 template <class T>
-TDM_DEVICE void store_four(T* place, const float (&v)[4], bool wanted) {
-#define TDM_DETAIL_STORE(text)                                                                \
-  asm volatile("{ .reg .pred p; .reg .b32 a, b; setp.ne.b32 p, %5, 0;" text "}" ::"l"(place), \
-               "f"(v[0]), "f"(v[1]), "f"(v[2]), "f"(v[3]), "r"(int{wanted}))
-#define TDM_DETAIL_STORE_AS(type)                                \
-  TDM_DETAIL_STORE("cvt.rn." type ".f32 a, %2, %1; cvt.rn." type \
-                   ".f32 b, %4, %3; @p st.global.v2.b32 [%0], {a, b};")
-  if constexpr (std::is_same_v<T, float>) {
-    TDM_DETAIL_STORE("@p st.global.v4.f32 [%0], {%1, %2, %3, %4};");
-  } else if constexpr (std::is_same_v<T, bf16>) {
-    TDM_DETAIL_STORE_AS("bf16x2");
+TDM_DEVICE std::uint32_t rounded_pair(float low, float high) {
+  std::uint32_t pair;
+  if constexpr (std::is_same_v<T, bf16>) {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
   } else {
-    TDM_DETAIL_STORE_AS("f16x2");
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
   }
-#undef TDM_DETAIL_STORE_AS
-#undef TDM_DETAIL_STORE
+  return pair;
+}
+
+// These stores are predicated, since a branch for each would keep those of a tile from overlapping.
+
+TDM_DEVICE void store_if(bool wanted, void* place, const std::uint32_t (&words)[2]) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.v2.b32 [%1], {%2, %3}; }" ::"r"(int{wanted}),
+               "l"(place), "r"(words[0]), "r"(words[1]));
+}
+
+TDM_DEVICE void store_if(bool wanted, void* place, const std::uint32_t (&words)[4]) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.v4.b32 [%1], {%2, %3, %4, %5}; }" ::"r"(int{wanted}),
+               "l"(place), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]));
 }
 
 // The instruction names every register of the sums, so each width needs its own text.

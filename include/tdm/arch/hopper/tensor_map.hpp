@@ -10,6 +10,9 @@
 
 namespace tdm::detail::arch {
 
+/// How much a miss brings into L2. Two lines hide latency; one is faster once memory is saturated.
+enum class l2_fetch : std::uint8_t { one_line, two_lines };
+
 /// Why TMA cannot address this tensor; empty if it can.
 template <class T, int Rank>
 std::string tma_obstacle(const tensor<const T, Rank>& source) {
@@ -45,7 +48,7 @@ inline auto tensor_map_encoder() {
 
 template <class T, int Rank>
 CUtensorMap make_tensor_map(const tensor<const T, Rank>& source, const coordinates<Rank>& box,
-                            int swizzle_bytes) {
+                            int swizzle_bytes, l2_fetch fetch) {
   cuuint64_t shape[Rank];
   cuuint64_t pitch_bytes[Rank];
   cuuint32_t extents[Rank];
@@ -68,7 +71,7 @@ CUtensorMap make_tensor_map(const tensor<const T, Rank>& source, const coordinat
   const CUresult status = tensor_map_encoder()(
       &map, types[detail::log2(sizeof(T))], Rank, const_cast<T*>(source.data), shape,
       pitch_bytes + 1, extents, unit_steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
-      CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+      fetch == l2_fetch::one_line ? CU_TENSOR_MAP_L2_PROMOTION_L2_128B : CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (status != CUDA_SUCCESS) {
     throw device_error("cuTensorMapEncodeTiled failed with status " + std::to_string(status));
   }

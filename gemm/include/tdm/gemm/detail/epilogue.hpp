@@ -157,12 +157,37 @@ class plain_target {
     return size_ != 0;
   }
 
+  /// Writes a whole tile 16 bytes at a time, if the output is T and so aligned.
+  template <class Atom>
+  TDM_DEVICE bool store_octets(const Atom& atom) const {
+    if (size_ != 2 || (pitch_ | columns_ | reinterpret_cast<std::uintptr_t>(corner_) / 2) % 8 != 0) return false;
+    atom.store_octets([&](quad_place at, const std::uint32_t(&words)[4]) TDM_INLINE {
+      tdm::detail::arch::store_if(holds(at), address<T>(at), words);
+    });
+    return true;
+  }
+
  private:
+  [[nodiscard]] TDM_DEVICE bool holds(quad_place at) const { return at.row < rows_ && at.column < columns_; }
+
+  template <class Out>
+  [[nodiscard]] TDM_DEVICE Out* address(quad_place at) const {
+    return reinterpret_cast<Out*>(corner_) + at.row * pitch_ + at.column;
+  }
+
   template <class Out>
   TDM_DEVICE auto store_at(quad_place at) const {
-    Out* const place = reinterpret_cast<Out*>(corner_) + at.row * pitch_ + at.column;
-    const bool inside = at.row < rows_ && at.column < columns_;
-    return [=](const quad& q) TDM_INLINE { tdm::detail::arch::store_four(place, q.at, inside); };
+    return [place = address<Out>(at), inside = holds(at)](const quad& q) TDM_INLINE {
+      using tdm::detail::arch::rounded_pair;
+      std::uint32_t words[sizeof(Out)];
+      if constexpr (sizeof(Out) == 2) {
+        words[0] = rounded_pair<T>(q.at[0], q.at[1]);
+        words[1] = rounded_pair<T>(q.at[2], q.at[3]);
+      } else {
+        static_for<4>([&](int i) TDM_INLINE { words[i] = __float_as_uint(q.at[i]); });
+      }
+      tdm::detail::arch::store_if(inside, place, words);
+    };
   }
 
   char* corner_ = nullptr;

@@ -72,6 +72,8 @@ struct main_loop {
     // others set up the barriers, and learn their place afterwards.
     const bool first_to_know = TDM_HIP || wave_id() >= atom::waves;
     work_item item{};
+    // Nothing that differs by lane may go in an `else` here: ptxas then loses sight of which
+    // values are uniform, and the kernel takes 0.3 us longer.
     if (first_to_know) item = p.work.item(number, seat);
 
     output out(lds.sums, &lds.tiles);

@@ -24,7 +24,7 @@ struct input {
   using view = std::conditional_t<Multicasts, window<T, shape, multicast<>, Tags...>,
                                   window<T, shape, Tags...>>;
 
-  explicit input(const stored_matrix& from, int /*rows*/ = Rows)
+  explicit input(const stored_matrix& from, int /*rows*/ = Rows, bool /*read_once*/ = false)
       : bound(view::bind(
             {static_cast<const T*>(from.data), {from.shape[1], from.shape[2]}, {from.pitch[1]}})),
         batch_pitch(from.pitch[0]) {}
@@ -66,7 +66,11 @@ struct input {
   using view = std::conditional_t<Multicasts, window<T, shape, dynamic_rows, multicast<>, Tags...>,
                                   window<T, shape, dynamic_rows, Tags...>>;
 
-  input(const stored_matrix& from, int rows) : bound(view::bind(by_rows<T>(from), rows)) {}
+  using engine = tdm::detail::window_access::engine_of<view>;
+  using l2_fetch = tdm::detail::arch::l2_fetch;
+
+  input(const stored_matrix& from, int rows, bool read_once)
+      : bound(engine::bind(by_rows<T>(from), rows, read_once ? l2_fetch::one_line : l2_fetch::two_lines)) {}
 
   [[nodiscard]] TDM_DEVICE cursor<view> at(const work_item& item, const row_range& rows,
                                            [[maybe_unused]] unsigned peers) const {
@@ -76,7 +80,7 @@ struct input {
     return from.template along<2>();
   }
 
-  TDM_DEVICE void warm_up() const { tdm::detail::window_access::warm_up<view>(bound); }
+  TDM_DEVICE void warm_up() const { engine::warm_up(bound); }
 
   typename view::argument bound;
 };
@@ -96,7 +100,7 @@ struct plain {
     using windows = pipeline::operands<typename input_b::view, typename input_a::view>;
 
     bound(const plan& chosen, const operands& from, const arguments& /*data*/)
-        : a(from.a, chosen.rows), b(from.b, chosen.columns) {}
+        : a(from.a, chosen.rows, false), b(from.b, chosen.columns, chosen.problem.m <= chosen.rows) {}
 
     /// Calls `use` with a cursor for each window. The weights go first: they come from furthest.
     template <class Use>

@@ -12,8 +12,8 @@ struct kernel_parameters {
   quad* exchange;  ///< The workspace of gfx1250's fused reduce.
 };
 
-// An output policy is made before the ring, and told `announce` after it. For each tile, the waves
-// that compute call `begin` before the main loop, and all waves call `finish` after it.
+// An output policy is told `announce` once the ring is made. For each tile, the waves that compute
+// call `begin` before the main loop, and all waves call `finish` after it.
 
 /// No reduction in this kernel: a tile goes to C, or to its split's slice of the workspace.
 template <class Atom>
@@ -44,6 +44,9 @@ class direct_output {
             Atom::arranged(atom.template result<q>()));
       });
     };
+    if constexpr (Atom::has_octets) {
+      if (target_.store_octets(atom)) return;
+    }
     if (target_.with_store(store_all)) return;
 #endif
     write_tile(p.out.within(item), slice(p, item), item, atom);
@@ -105,18 +108,17 @@ class cluster_reduce {
 
   TDM_DEVICE cluster_reduce(storage& lds, void* ring) : lds_(lds), ring_(ring) {}
 
-  /// Tells the cluster that the inbox is ready.
+  /// Tells the cluster that the inbox is ready. On its barrier each thread that computes arrives
+  /// once, and the first once more with the bytes to expect.
   TDM_DEVICE void announce() {
-    if (thread_id() == 0) {
-      lds_.delivered.init(Atom::waves + 1);
-      tdm::detail::arch::keep_branch<0>();
-    }
+    if (thread_id() == 0) lds_.delivered.init(Atom::waves * wave_size + 1);
     if constexpr (!overlays) tdm::detail::arch::cluster_announce();
   }
 
   TDM_DEVICE void begin(const kernel_parameters& p, const work_item& item) {
     namespace arch = tdm::detail::arch;
     const divisor& splits = p.work.fused_splits();
+    arch::sync_first_waves<Atom::waves>();
     if (thread_id() == 0) {
       const int owned = splits.quotient(units - item.split + splits.value() - 1);
       arch::barrier_arrive_expecting(lds_.delivered.cell(),
@@ -148,7 +150,7 @@ class cluster_reduce {
       to = {to.unit + Atom::waves, to.owner + step_.owner};
       if (to.owner >= splits) to.owner -= splits;
     });
-    lds_.delivered.arrive();
+    arch::barrier_arrive_each(lds_.delivered.cell());
     const auto add_up = [&](auto store) TDM_INLINE {
       add_share(
           splits, item.split, wave_,

@@ -67,11 +67,39 @@ class plain_atom {
     return q;
   }
 
+  /// Whether `store_octets` exists. It halves the stores of a large tile.
+  static constexpr bool has_octets = !weights_first && width >= 32;
+
+  /// Rounds the sums to T, and calls `store(place, words)` with eight neighbouring columns at a time.
+  template <class Store>
+  TDM_DEVICE void store_octets(Store store) const {
+    const int lane = lane_id();
+    const int row = thread_id() / wave_size * 16 + lane / 4;
+    static_for<width / 16>([&](auto n) TDM_INLINE {
+      // Four blocks of 8 x 8, one for each lane of four: side by side, or two by two at the end.
+      constexpr bool square = width % 32 != 0 && n == width / 16 - 1;
+      constexpr int first = 16 * (n / 2) + (square ? 0 : 2 * (n % 2));
+      std::uint32_t words[4];
+      static_for<4>([&](auto block) TDM_INLINE {
+        constexpr int i = first + (square ? 2 : 4) * block;
+        words[block] = tdm::detail::arch::rounded_pair<T>(sums_[i], sums_[i + 1]);
+      });
+      trade(words[0], words[1], 1);
+      trade(words[2], words[3], 1);
+      trade(words[0], words[2], 2);
+      trade(words[1], words[3], 2);
+      store(square ? quad_place{row + 8 * (lane % 2), 16 * n + 8 * (lane / 2 % 2)}
+                   : quad_place{row + 8 * (n % 2), 32 * (n / 2) + 8 * (lane % 4)},
+            words);
+    });
+  }
+
  private:
   /// Transposes a 2 x 2 block that lies across two lanes.
-  TDM_DEVICE static void trade(float& first, float& second, int mask) {
+  template <class Word>
+  TDM_DEVICE static void trade(Word& first, Word& second, int mask) {
     const bool upper = (lane_id() & mask) != 0;
-    const float received = shuffle_xor(upper ? first : second, mask);
+    const Word received = shuffle_xor(upper ? first : second, mask);
     first = upper ? received : first;
     second = upper ? second : received;
   }
