@@ -66,9 +66,7 @@ timing_rig::timing_rig(backend& device, const gemm::problem& what)
   for (int i = 1; i < copies_; ++i) device.copy(b_ + i * b_pitch_, b_, b.size());
 }
 
-const void* timing_rig::weights(int launch) const {
-  return b_ + launch % copies_ * b_pitch_;
-}
+const void* timing_rig::weights(int launch) const { return b_ + launch % copies_ * b_pitch_; }
 
 launcher timing_rig::ours(const gemm::plan& chosen) {
   return [this, chosen, scratch = device_.allocate(chosen.workspace_bytes)](int i, void* stream) {

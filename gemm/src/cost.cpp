@@ -33,7 +33,7 @@ cost_parts on_gfx1250(const plan& p) {
   constexpr double load_bytes_per_cycle = 64;     // Of one compute unit: an assumption.
   constexpr double memory_latency = 320;
   constexpr double loaded_latency = 1400;  // With memory busy: an assumption, as on Hopper.
-  constexpr double step_cycles = 80;  // A barrier and the first LDS read.
+  constexpr double step_cycles = 80;       // A barrier and the first LDS read.
   const tiling& t = p.tile;
   const double units = p.device.compute_units;
   const double rounds = std::ceil(static_cast<double>(p.workgroups()) / units);
@@ -46,9 +46,12 @@ cost_parts on_gfx1250(const plan& p) {
       k * (t.m * row_bytes(p.problem.inputs, true) + t.n * row_bytes(p.problem.inputs, false)) /
       load_bytes_per_cycle;
   // A ring has only so many bytes in flight. Workgroups that share a compute unit wait together.
-  const double lds = t.stages * t.k * (t.m * row_bytes(p.problem.inputs, true) + t.n * row_bytes(p.problem.inputs, false));
+  const double lds =
+      t.stages * t.k *
+      (t.m * row_bytes(p.problem.inputs, true) + t.n * row_bytes(p.problem.inputs, false));
   const double resident = std::floor(limits::gfx1250_lds_bytes / (1.07 * lds));
-  const double waits = std::ceil(rounds / resident) * std::max(k / t.k / (t.stages - 1), 1.0) * loaded_latency;
+  const double waits =
+      std::ceil(rounds / resident) * std::max(k / t.k / (t.stages - 1), 1.0) * loaded_latency;
   const double own = std::max(rounds * std::max(matrix, loads), waits) / cycles_per_us;
   const double memory = input_bytes(p.problem) / (memory_bytes_per_us * units / 256);
   // aiter's tuning on silicon favours a workgroup or two on every compute unit.
@@ -61,41 +64,44 @@ cost_parts on_gfx1250(const plan& p) {
   // What multicast saves is not known, and early silicon has none: it must be asked for.
   const double start =
       1 + (p.peers_m * p.peers_n > 1 ? 0.1 : 0) + rounds * memory_latency / cycles_per_us;
-  return {start, (std::max(own, memory) + 0.1 * std::min(own, memory)) * (1 + 2 * idle), finish,
-          memory > own ? "memory bandwidth" : waits > rounds * std::max(matrix, loads) ? "memory latency" : matrix > loads ? "the matrix units" : "each compute unit's loads"};
+  return {start, (std::max(own, memory) + 0.1 * std::min(own, memory)) * (1 + 3 * idle), finish,
+          memory > own                               ? "memory bandwidth"
+          : waits > rounds * std::max(matrix, loads) ? "memory latency"
+          : matrix > loads                           ? "the matrix units"
+                                                     : "each compute unit's loads"};
 }
 
 /// Microseconds, fitted to the log of `tdm tune` on an H200. docs/benchmarks.md gives the method.
 namespace fitted {
-constexpr double launch = 1.31;
-constexpr double multicast_start = 1.39;
-constexpr double further_round = 1.12;
-constexpr double further_tile = 0.061;
-constexpr double first_megabyte = 8.9;  // Until the first step's tiles are in.
-constexpr double wgmma_least = 0.0148;
-constexpr double wgmma_column = 0.000287;
-constexpr double unit_megabyte = 1.73;  // Into one compute unit.
-constexpr double box = 0.0681;
-constexpr double latency = 0.773;
-constexpr double l2_megabyte = 0.0478;
-constexpr double fused_l2_megabyte = 0.0946;
-constexpr double shared_weights = 0.393;
-constexpr double memory_megabyte = 0.13;
-constexpr double memory_latency = 0.156;
-constexpr double group_megabyte = 1.5;  // Into one group of compute units.
-constexpr double overlap = 3.37;        // The power of the norm that joins the limits.
-constexpr double store_kilosum = 0.11;
-constexpr double turned_kilosum = 0.0975;
-constexpr double split_sector_megabyte = 0.359;
-constexpr double turned_fused = 0.0366;
-constexpr double output_megabyte = 0.124;
-constexpr double fused = 0.451;
-constexpr double fused_split = 0.0068;
-constexpr double fused_kilosum = 0.264;
-constexpr double overlay = 0.0548;
-constexpr double second_launch = 1.41;
-constexpr double workspace_split = 0.0967;
-constexpr double workspace_megabyte = 0.33;
+constexpr double launch = 1.43;
+constexpr double multicast_start = 0.928;
+constexpr double further_round = 1.01;
+constexpr double further_tile = 0.023;
+constexpr double first_megabyte = 8.35;  // Until the first step's tiles are in.
+constexpr double wgmma_least = 0.0138;
+constexpr double wgmma_column = 0.000288;
+constexpr double unit_megabyte = 1.55;  // Into one compute unit.
+constexpr double box = 0.0628;
+constexpr double latency = 0.917;
+constexpr double l2_megabyte = 0.0517;
+constexpr double fused_l2_megabyte = 0.0926;
+constexpr double shared_weights = 0.279;
+constexpr double memory_megabyte = 0.118;
+constexpr double memory_latency = 0.198;
+constexpr double group_megabyte = 1.54;  // Into one group of compute units.
+constexpr double overlap = 3.46;         // The power of the norm that joins the limits.
+constexpr double store_kilosum = 0.101;
+constexpr double turned_kilosum = 0.092;
+constexpr double split_sector_megabyte = 0.383;
+constexpr double turned_fused = 0.0639;
+constexpr double output_megabyte = 0.14;
+constexpr double fused = 0.319;
+constexpr double fused_split = 0.00989;
+constexpr double fused_kilosum = 0.274;
+constexpr double overlay = 0.1;
+constexpr double second_launch = 1.07;
+constexpr double workspace_split = 0.128;
+constexpr double workspace_megabyte = 0.363;
 }  // namespace fitted
 
 /// Clusters that fit with one workgroup to a compute unit. Those of more than two workgroups must

@@ -31,7 +31,8 @@ class engine {
   /// A store is one bulk group, however many boxes it has.
   static constexpr int transfers = 1;
 
-  static argument bind(const tensor<const T, rank>& source, int usual_rows, l2_fetch fetch = l2_fetch::two_lines) {
+  static argument bind(const tensor<const T, rank>& source, int usual_rows,
+                       l2_fetch fetch = l2_fetch::two_lines) {
     bool mapped = cut::possible;
     for (const std::int64_t extent : source.shape) mapped = mapped && extent > 0;
     if (const std::string obstacle = tma_obstacle(source); !obstacle.empty()) {

@@ -45,13 +45,16 @@ TDM_DEVICE std::uint32_t rounded_pair(float low, float high) {
 // These stores are predicated, since a branch for each would keep those of a tile from overlapping.
 
 TDM_DEVICE void store_if(bool wanted, void* place, const std::uint32_t (&words)[2]) {
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.v2.b32 [%1], {%2, %3}; }" ::"r"(int{wanted}),
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.v2.b32 [%1], {%2, %3}; }" ::"r"(
+                   int{wanted}),
                "l"(place), "r"(words[0]), "r"(words[1]));
 }
 
 TDM_DEVICE void store_if(bool wanted, void* place, const std::uint32_t (&words)[4]) {
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.v4.b32 [%1], {%2, %3, %4, %5}; }" ::"r"(int{wanted}),
-               "l"(place), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]));
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.v4.b32 [%1], {%2, %3, %4, %5}; }" ::"r"(
+          int{wanted}),
+      "l"(place), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]));
 }
 
 // The instruction names every register of the sums, so each width needs its own text.

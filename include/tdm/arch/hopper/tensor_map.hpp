@@ -71,7 +71,9 @@ CUtensorMap make_tensor_map(const tensor<const T, Rank>& source, const coordinat
   const CUresult status = tensor_map_encoder()(
       &map, types[detail::log2(sizeof(T))], Rank, const_cast<T*>(source.data), shape,
       pitch_bytes + 1, extents, unit_steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
-      fetch == l2_fetch::one_line ? CU_TENSOR_MAP_L2_PROMOTION_L2_128B : CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+      fetch == l2_fetch::one_line ? CU_TENSOR_MAP_L2_PROMOTION_L2_128B
+                                  : CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+      CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (status != CUDA_SUCCESS) {
     throw device_error("cuTensorMapEncodeTiled failed with status " + std::to_string(status));
   }

@@ -160,15 +160,18 @@ class plain_target {
   /// Writes a whole tile 16 bytes at a time, if the output is T and so aligned.
   template <class Atom>
   TDM_DEVICE bool store_octets(const Atom& atom) const {
-    if (size_ != 2 || (pitch_ | columns_ | reinterpret_cast<std::uintptr_t>(corner_) / 2) % 8 != 0) return false;
-    atom.store_octets([&](quad_place at, const std::uint32_t(&words)[4]) TDM_INLINE {
+    if (size_ != 2 || (pitch_ | columns_ | reinterpret_cast<std::uintptr_t>(corner_) / 2) % 8 != 0)
+      return false;
+    atom.store_octets([&](quad_place at, const std::uint32_t (&words)[4]) TDM_INLINE {
       tdm::detail::arch::store_if(holds(at), address<T>(at), words);
     });
     return true;
   }
 
  private:
-  [[nodiscard]] TDM_DEVICE bool holds(quad_place at) const { return at.row < rows_ && at.column < columns_; }
+  [[nodiscard]] TDM_DEVICE bool holds(quad_place at) const {
+    return at.row < rows_ && at.column < columns_;
+  }
 
   template <class Out>
   [[nodiscard]] TDM_DEVICE Out* address(quad_place at) const {

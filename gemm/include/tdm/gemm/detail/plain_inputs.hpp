@@ -70,7 +70,8 @@ struct input {
   using l2_fetch = tdm::detail::arch::l2_fetch;
 
   input(const stored_matrix& from, int rows, bool read_once)
-      : bound(engine::bind(by_rows<T>(from), rows, read_once ? l2_fetch::one_line : l2_fetch::two_lines)) {}
+      : bound(engine::bind(by_rows<T>(from), rows,
+                           read_once ? l2_fetch::one_line : l2_fetch::two_lines)) {}
 
   [[nodiscard]] TDM_DEVICE cursor<view> at(const work_item& item, const row_range& rows,
                                            [[maybe_unused]] unsigned peers) const {
@@ -100,7 +101,8 @@ struct plain {
     using windows = pipeline::operands<typename input_b::view, typename input_a::view>;
 
     bound(const plan& chosen, const operands& from, const arguments& /*data*/)
-        : a(from.a, chosen.rows, false), b(from.b, chosen.columns, chosen.problem.m <= chosen.rows) {}
+        : a(from.a, chosen.rows, false),
+          b(from.b, chosen.columns, chosen.problem.m <= chosen.rows) {}
 
     /// Calls `use` with a cursor for each window. The weights go first: they come from furthest.
     template <class Use>

@@ -70,7 +70,8 @@ class plain_atom {
   /// Whether `store_octets` exists. It halves the stores of a large tile.
   static constexpr bool has_octets = !weights_first && width >= 32;
 
-  /// Rounds the sums to T, and calls `store(place, words)` with eight neighbouring columns at a time.
+  /// Rounds the sums to T, and calls `store(place, words)` with eight neighbouring columns at a
+  /// time.
   template <class Store>
   TDM_DEVICE void store_octets(Store store) const {
     const int lane = lane_id();
