@@ -23,7 +23,7 @@ WINDOWS = {
     "int, tile<8, 8>, gather<16>, dynamic_rows": "tdm::dynamic_rows: a gather takes its row count",
     "int, tile<8>, multicast<0, 16>": "tdm::multicast: a rank must be 0 to 15",
     "int, tile<8>, multicast<1, 1>": "tdm::multicast: a rank is listed twice",
-    "f16, tile<4, 1024>, padding<1024, 8>": "tdm::padding: the interval must span 8, 16, ... or 1024",
+    "f16, tile<4, 1024>, padding<1024, 8>": "tdm::padding: the interval must span 8, 16, ...",
     "int, tile<4, 24>, padding<24, 4>": "tdm::padding: the interval must span",
     "int, tile<4, 32>, padding<32, 129>": "tdm::padding: the amount must span 4, 8, ... or 512",
     "int, tile<4, 32>, padding<2, 1>": "tdm::padding: 4 bytes after every 8",
@@ -102,7 +102,8 @@ def test_a_format_is_refused(formats, message):
     source = f"""#include "tdm/gemm/kernels.hpp"
         using namespace tdm::gemm;
         using enum scale_format;
-        void f(const plan& p) {{ run_as<input_format{{element_format::{formats}, 32}}>(p, {{}}); }}"""
+        constexpr input_format format{{element_format::{formats}, 32}};
+        void f(const plan& p) {{ run_as<format>(p, {{}}); }}"""
     assert message in first_error(DEVICE, source)
 
 

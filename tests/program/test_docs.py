@@ -51,7 +51,9 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_rule_is_listed():
-    rules = re.findall(r'\{"([\w-]+)",\s+severity::(\w+)', (ROOT / "include/tdm/rules.hpp").read_text())
+    rules = re.findall(
+        r'\{"([\w-]+)",\s+severity::(\w+)', (ROOT / "include/tdm/rules.hpp").read_text()
+    )
     page = (ROOT / "docs/descriptors.md").read_text()
     assert len(rules) > 30
     assert [rule for rule in rules if "| `{}` | {} |".format(*rule) not in page] == []
