@@ -1,4 +1,4 @@
-// A hand-written double buffer with a race. Its answer is right whenever the waves keep pace, and
+// A double buffer with no ring, and a race. Its answer is right whenever the waves keep pace, and
 // `tdm sim` reports it on every run.
 #include "example.hpp"
 #include "tdm/tdm.hpp"

@@ -24,9 +24,7 @@ using const_bytes = nb::ndarray<const std::uint8_t, nb::c_contig, nb::device::cp
 /// An address, a pitch and a batch pitch.
 using strided = std::array<std::int64_t, 3>;
 
-void* pointer(std::int64_t address) {
-  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
-}
+void* pointer(std::int64_t address) { return reinterpret_cast<void*>(address); }
 
 /// A plan and the device that it is for.
 class product {

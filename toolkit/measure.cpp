@@ -113,6 +113,7 @@ benchmark_row benchmark(backend& device, const gemm::plan& chosen, bool with_cub
     lenient.fused = false;
     lenient.partials = gemm::data_type::bf16;
     std::vector<launcher> suggested;
+    suggested.reserve(gemms.size());
     for (const peer_gemm& each : gemms) suggested.push_back(rig.theirs(each));
     rivals.push_back(suggested.front());
     suggested.erase(suggested.begin());

@@ -1,4 +1,5 @@
 // Plans and formats in words.
+#include <cmath>
 #include <iomanip>
 #include <sstream>
 
@@ -37,7 +38,7 @@ std::string explain(const plan& chosen) {
   const std::vector<plan> all = candidate_plans(chosen.problem, chosen.device, chosen.asked);
   const detail::cost_parts parts = detail::estimate(chosen);
   const auto share = [&](double part) {
-    return std::to_string(static_cast<int>(100 * part / parts.total() + 0.5)) + " %";
+    return std::to_string(std::lround(100 * part / parts.total())) + " %";
   };
   std::ostringstream text;
   text << "Of " << all.size() << " candidates, the model ranks this first: " << chosen.workgroups()

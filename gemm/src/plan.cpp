@@ -24,7 +24,7 @@ std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; 
 void check_format(const problem& p, target chip) {
   constexpr const char* rules[] = {nullptr,
                                    TDM_GEMM_RULE_PLAIN,
-                                   TDM_GEMM_RULE_BLOCK,
+                                   (TDM_GEMM_RULE_BLOCK),
                                    TDM_GEMM_RULE_FP4_SCALE,
                                    TDM_GEMM_RULE_SAME_SCALE,
                                    TDM_GEMM_RULE_QUANTISE};

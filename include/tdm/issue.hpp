@@ -1,4 +1,4 @@
-// Issues descriptors that were built by hand. gfx1250 only, and nothing here checks them: use
+// Issues descriptors that no window made. gfx1250 only, and nothing here checks them: use
 // `validate` on the host, or run on the simulator.
 #pragma once
 

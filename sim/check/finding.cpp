@@ -29,7 +29,7 @@ std::string short_path(const std::string& file) {
 }
 
 std::string place_of(const site& where) {
-  const std::string source = user_source(*where.launch, *where.at);
+  std::string source = user_source(*where.launch, *where.at);
   if (!source.empty()) return source;
   return fmt::format("+{:#x} (build with -g for the source line)",
                      where.at->code.address - where.launch->kernel->entry);

@@ -116,7 +116,7 @@ std::vector<alu_step> plain_steps(const assembly& text) {
 void choose_half(typed_operand& of, bool high) {
   if (bits(of.as) == 16) {
     // An inline bf16 constant is the same in either half.
-    of.high_half = high && !(of.is == operand::kind::real && of.as == type::bf16);
+    of.high_half = high && (of.is != operand::kind::real || of.as != type::bf16);
   } else if (high && (of.is == operand::kind::vector || of.is == operand::kind::scalar)) {
     ++of.index;
   }

@@ -97,8 +97,7 @@ TEST(Rules, AnyWordsCanBeChecked) {
   std::mt19937 random(2);
   for (int i = 0; i < 5000; ++i) {
     descriptor words;
-    for (std::uint32_t& word : words.words)
-      word = i % 2 == 0 ? random() : random() & random() & random();
+    for (std::uint32_t& word : words.words) word = random() >> (i % 2 == 0 ? 0 : random() % 32);
     words.words[0] |= 1;
     words.words[3] &= 0x3fffffff;
     ASSERT_THAT(words, BreaksIn("descriptor-type",

@@ -11,7 +11,7 @@ using ::testing::AllOf;
 /// Nothing is read, so any address will do.
 template <class T>
 const T* at(std::uint64_t address) {
-  return reinterpret_cast<const T*>(address);  // NOLINT(performance-no-int-to-ptr)
+  return reinterpret_cast<const T*>(address);
 }
 
 TEST(Window, TheStrideIsInElementsAndTheBoundsCountFromTheTile) {

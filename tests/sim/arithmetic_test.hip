@@ -33,7 +33,7 @@ struct integers {
         put(static_cast<int>(a << 7) >> 20);
     put(__builtin_popcount(a)), put(__builtin_clz(a | 1)), put(__builtin_ctz(a | 1U << 31));
     put(__builtin_bswap32(a)), put(__builtin_bitreverse32(a)), put(__builtin_rotateleft32(a, b));
-    put((a & 0xffffff) * (b & 0xffffff)), put(static_cast<std::int8_t>(a)),
+    put((a & 0xffffff) * (b & 0xffffff)), put(static_cast<int>(a << 24) >> 24),
         put(static_cast<std::uint16_t>(a * b));
     put(static_cast<std::int16_t>(a) < static_cast<std::int16_t>(b));
     put(x + y), put(x - y), put(x * y), put(x << (b & 63)), put(x >> (b & 63)),

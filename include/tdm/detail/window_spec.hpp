@@ -59,6 +59,7 @@ struct window_spec {
                 "tdm::iterate: a window takes one iterate tag; remove the others");
   static_assert(tags::template count<issuers_kind> <= 1,
                 "tdm::issuers: a window takes one issuers tag; remove the others");
+  // NOLINTNEXTLINE(misc-redundant-expression): the kinds differ
   static_assert(tags::template count<rows_kind> <= 1 && tags::template count<alignment_kind> <= 1,
                 "tdm::window: dynamic_rows and any_alignment may each be given once; remove the "
                 "repeat");

@@ -90,7 +90,9 @@ struct main_loop {
               TDM_INLINE -> decltype(in.multiply(sums, tiles...)) { in.multiply(sums, tiles...); },
           [&]() TDM_INLINE { sums.flush(); });
       out.finish(p, number, item, sums, pipe.is_consumer());
-      if (!persistent || (number += grid_size().y) >= p.work.count()) return;
+      if (!persistent) return;
+      number += grid_size().y;
+      if (number >= p.work.count()) return;
       item = p.work.item(number, seat);
       in.with_cursors(item, seat, [&](const auto&... from) TDM_INLINE { pipe.reset(from...); });
     }
