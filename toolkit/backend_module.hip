@@ -95,11 +95,6 @@ class runtime_backend final : public backend {
     gemm::run(chosen, data, scratch, on);
   }
 
-  void quantise(const gemm::quantiser& how, const gemm::quantise_arguments& data,
-                void* on) override {
-    gemm::quantise_on_device(how, data, on);
-  }
-
   std::vector<double> time(const std::vector<launcher>& rivals, int launches,
                            int replays) override {
     event start;

@@ -18,12 +18,12 @@ void check(cublasStatus_t status) {
     throw device_error(std::string("cuBLAS: ") + cublasGetStatusString(status));
 }
 
-struct session {
+struct handles {
   cublasHandle_t plain{};
   cublasLtHandle_t light{};
   void* workspace = nullptr;
 
-  session() {
+  handles() {
     check(cublasCreate(&plain));
     check(cublasLtCreate(&light));
     if (cudaMalloc(&workspace, workspace_bytes) != cudaSuccess)
@@ -53,7 +53,7 @@ struct description {
 extern "C" __attribute__((visibility("default"))) void tdm_peer_gemms(
     const tdm::gemm::problem& what, std::vector<tdm::toolkit::peer_gemm>& gemms) {
   using namespace tdm::toolkit;
-  static const session s;
+  static const handles s;
   const cudaDataType type = what.output == tdm::gemm::data_type::f16 ? CUDA_R_16F : CUDA_R_16BF;
   const auto m = static_cast<int>(what.m);
   const auto n = static_cast<int>(what.n);

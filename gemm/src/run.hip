@@ -4,6 +4,7 @@
 
 #include "gemm/src/prebuilt.hpp"
 #include "tdm/gemm/detail/launch.hpp"
+#include "tdm/gemm/detail/workspace_reduce.hpp"
 
 namespace tdm::gemm {
 namespace detail {

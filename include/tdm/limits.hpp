@@ -19,7 +19,6 @@ inline constexpr int max_cluster_size = 16;
 /// Requests beyond this many do not merge in one multicast.
 inline constexpr int max_multicast_peers = 5;
 inline constexpr int max_iterate_passes = 256;
-inline constexpr int max_barrier_arrivals = 65536;
 inline constexpr int named_barriers = 16;
 /// Recent LLVM keeps a wave to this many transfers, for a reason that is not published.
 inline constexpr int max_outstanding_transfers = 11;

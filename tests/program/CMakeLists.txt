@@ -29,6 +29,7 @@ foreach(file IN LISTS files)
   get_filename_component(name "${file}" NAME_WE)
   string(REPLACE test_ program. name ${name})
   add_test(NAME ${name} COMMAND Python::Interpreter -B -m pytest -q -p no:cacheprovider "${file}")
-  set_tests_properties(${name} PROPERTIES LABELS program TIMEOUT 900 COST 100
+  # Status 5 is pytest's for a file that skips itself.
+  set_tests_properties(${name} PROPERTIES LABELS program TIMEOUT 900 COST 100 SKIP_RETURN_CODE 5
     ENVIRONMENT "TDM_BUILD_DIR=${PROJECT_BINARY_DIR}")
 endforeach()

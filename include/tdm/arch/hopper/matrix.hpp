@@ -60,7 +60,6 @@ TDM_DEVICE void store_if(bool wanted, void* place, const std::uint32_t (&words)[
 // The instruction names every register of the sums, so each width needs its own text.
 #define TDM_DETAIL_FOUR(i) "+f"(d[i]), "+f"(d[(i) + 1]), "+f"(d[(i) + 2]), "+f"(d[(i) + 3])
 #define TDM_DETAIL_EIGHT(i) TDM_DETAIL_FOUR(i), TDM_DETAIL_FOUR((i) + 4)
-#define TDM_DETAIL_SUMS4 TDM_DETAIL_FOUR(0)
 #define TDM_DETAIL_SUMS8 TDM_DETAIL_EIGHT(0)
 #define TDM_DETAIL_SUMS16 TDM_DETAIL_SUMS8, TDM_DETAIL_EIGHT(8)
 #define TDM_DETAIL_SUMS24 TDM_DETAIL_SUMS16, TDM_DETAIL_EIGHT(16)
@@ -77,8 +76,7 @@ TDM_DEVICE void store_if(bool wanted, void* place, const std::uint32_t (&words)[
 #define TDM_DETAIL_SUMS112 TDM_DETAIL_SUMS104, TDM_DETAIL_EIGHT(104)
 #define TDM_DETAIL_SUMS120 TDM_DETAIL_SUMS112, TDM_DETAIL_EIGHT(112)
 #define TDM_DETAIL_SUMS128 TDM_DETAIL_SUMS120, TDM_DETAIL_EIGHT(120)
-#define TDM_DETAIL_NAMES4 "%0,%1,%2,%3"
-#define TDM_DETAIL_NAMES8 TDM_DETAIL_NAMES4 ",%4,%5,%6,%7"
+#define TDM_DETAIL_NAMES8 "%0,%1,%2,%3,%4,%5,%6,%7"
 #define TDM_DETAIL_NAMES16 TDM_DETAIL_NAMES8 ",%8,%9,%10,%11,%12,%13,%14,%15"
 #define TDM_DETAIL_NAMES24 TDM_DETAIL_NAMES16 ",%16,%17,%18,%19,%20,%21,%22,%23"
 #define TDM_DETAIL_NAMES32 TDM_DETAIL_NAMES24 ",%24,%25,%26,%27,%28,%29,%30,%31"
@@ -112,7 +110,6 @@ TDM_DEVICE void store_if(bool wanted, void* place, const std::uint32_t (&words)[
   }
 
 // `d += a * b^T`, for 64 rows of a, twice as many rows of b as `d` has registers, and 16 columns.
-TDM_DETAIL_WGMMA(8, 4, "%4, %5")
 TDM_DETAIL_WGMMA(16, 8, "%8, %9")
 TDM_DETAIL_WGMMA(32, 16, "%16, %17")
 TDM_DETAIL_WGMMA(48, 24, "%24, %25")
@@ -121,7 +118,6 @@ TDM_DETAIL_WGMMA(80, 40, "%40, %41")
 TDM_DETAIL_WGMMA(96, 48, "%48, %49")
 TDM_DETAIL_WGMMA(112, 56, "%56, %57")
 TDM_DETAIL_WGMMA(128, 64, "%64, %65")
-TDM_DETAIL_WGMMA(144, 72, "%72, %73")
 TDM_DETAIL_WGMMA(160, 80, "%80, %81")
 TDM_DETAIL_WGMMA(192, 96, "%96, %97")
 TDM_DETAIL_WGMMA(224, 112, "%112, %113")

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pipeline/pipeline.hpp"
-#include "tdm/gemm/detail/reduce.hpp"
+#include "tdm/gemm/detail/fused_reduce.hpp"
 
 namespace tdm::gemm::detail {
 

@@ -1,66 +1,11 @@
-// Adds up the splits: always in f32 and in split order, so that every run gives the same bits.
+// Adds up the splits within their cluster: in f32 and in split order, so every run gives the same
+// bits.
 #pragma once
 
 #include "tdm/gemm/detail/catalogue.hpp"
-#include "tdm/gemm/detail/epilogue.hpp"
+#include "tdm/gemm/detail/direct_output.hpp"
 
 namespace tdm::gemm::detail {
-
-struct kernel_parameters {
-  work_map work;
-  destination out;
-  quad* exchange;  ///< The workspace of gfx1250's fused reduce.
-};
-
-// An output policy is told `announce` once the ring is made. For each tile, the waves that compute
-// call `begin` before the main loop, and all waves call `finish` after it.
-
-/// No reduction in this kernel: a tile goes to C, or to its split's slice of the workspace.
-template <class Atom>
-class direct_output {
- public:
-  struct storage {};
-  static constexpr int overlay_bytes = 0;
-
-  TDM_DEVICE direct_output(storage& /*lds*/, void* /*ring*/) {}
-  TDM_DEVICE void announce() {}
-
-  TDM_DEVICE void begin([[maybe_unused]] const kernel_parameters& p,
-                        [[maybe_unused]] const work_item& item) {
-#if TDM_CUDA
-    target_ = {p.out.within(item), slice(p, item), item};
-    // Only with a second launch of our own: a caller's next kernel must not start early.
-    if (p.work.separate_splits() > 1) tdm::detail::arch::release_next_kernel();
-#endif
-  }
-
-  TDM_DEVICE void finish(const kernel_parameters& p, int /*number*/, const work_item& item,
-                         const Atom& atom, bool computed) {
-    if (!computed) return;
-#if TDM_CUDA
-    const auto store_all = [&](auto store) TDM_INLINE {
-      static_for<Atom::quads>([&](auto q) TDM_INLINE {
-        store(Atom::place(q, thread_id() / wave_size, lane_id()))(
-            Atom::arranged(atom.template result<q>()));
-      });
-    };
-    if constexpr (Atom::has_octets) {
-      if (target_.store_octets(atom)) return;
-    }
-    if (target_.with_store(store_all)) return;
-#endif
-    write_tile(p.out.within(item), slice(p, item), item, atom);
-  }
-
- private:
-  TDM_DEVICE static int slice(const kernel_parameters& p, const work_item& item) {
-    return item.batch * p.work.separate_splits() + item.split;
-  }
-
-#if TDM_CUDA
-  plain_target<typename Atom::element> target_;
-#endif
-};
 
 /// The fused reduce. The splits of a tile are one cluster. A unit is one quad of each lane of one
 /// wave, and unit u is added up by split `u % splits`, so that all workgroups share the work.
@@ -227,41 +172,5 @@ class cluster_reduce {
   route first_{}, step_{};
 #endif
 };
-
-inline constexpr int reduce_waves = TDM_CUDA ? 8 : 4;
-
-/// The second launch of the workspace pipelines. `from` holds `splits` matrices for each batch.
-/// A wave adds up one strip: 128 columns of one row.
-template <class Partial>
-TDM_KERNEL
-TDM_THREADS(reduce_waves * wave_size) void reduce_kernel(
-    TDM_ARGUMENT destination from, TDM_ARGUMENT destination to, int splits, int strips,
-    divisor strips_in_row, divisor rows) {
-  struct alignas(4 * sizeof(Partial)) four {
-    Partial at[4];
-  };
-  int batch = workgroup_id().x * reduce_waves + wave_id();
-  if (batch >= strips) return;
-  const int column = 4 * (strips_in_row.take(batch) * wave_size + lane_id());
-  const int row = rows.take(batch);
-  if (column >= to.n) return;
-  const Partial* part = static_cast<const Partial*>(from.data) + std::int64_t{batch} * splits * from.batch_pitch + row * from.pitch + column;
-#if TDM_CUDA
-  tdm::detail::arch::await_previous_kernel();
-#endif
-  constexpr int together = 8;  // Loads whose latencies overlap.
-  quad sum{};
-  TDM_NO_UNROLL
-  for (int left = splits; left > 0; left -= together, part += together * from.batch_pitch) {
-    four values[together] = {};
-    static_for<together>([&](int i) TDM_INLINE {
-      if (i < left) values[i] = *reinterpret_cast<const four*>(part + i * from.batch_pitch);
-    });
-    static_for<together>([&](int i) TDM_INLINE {
-      sum.add({{float(values[i].at[0]), float(values[i].at[1]), float(values[i].at[2]), float(values[i].at[3])}});
-    });
-  }
-  to.write<true>(batch, {row, column}, sum);
-}
 
 }  // namespace tdm::gemm::detail
