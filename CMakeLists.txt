@@ -45,7 +45,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 if(TDM_SANITIZE)
-  add_compile_options(-fsanitize=${TDM_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+  add_compile_options(-fsanitize=${TDM_SANITIZE} -fno-sanitize-recover=all -O0)
   add_link_options(-fsanitize=${TDM_SANITIZE})
 endif()
 

@@ -4,6 +4,11 @@ target_link_libraries(tdm_io_text PUBLIC tdm_internal)
 
 if(TDM_HAS_TOOLS)
   add_library(tdm_io STATIC array.cpp json.cpp xml.cpp)
-  # As headers, so that the program runs on a machine that lacks the library.
-  target_link_libraries(tdm_io PUBLIC tdm_io_text fmt::fmt-header-only nlohmann_json::nlohmann_json)
+  # As headers, so that the program runs on a machine that lacks the library. Under a sanitizer
+  # that would double the time of the build.
+  set(fmt fmt::fmt-header-only)
+  if(TDM_SANITIZE)
+    set(fmt fmt::fmt)
+  endif()
+  target_link_libraries(tdm_io PUBLIC tdm_io_text nlohmann_json::nlohmann_json ${fmt})
 endif()

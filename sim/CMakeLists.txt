@@ -19,6 +19,9 @@ target_include_directories(tdm_simulator SYSTEM PRIVATE ${TDM_HIP_INCLUDE_DIR})
 target_link_libraries(tdm_simulator PUBLIC tdm_io Threads::Threads)
 # A multiply and an add that the chip rounds twice must not be fused here.
 target_compile_options(tdm_simulator PRIVATE -ffp-contract=off -fno-math-errno)
+if(TDM_SANITIZE)
+  target_compile_options(tdm_simulator PRIVATE -O1)
+endif()
 target_precompile_headers(tdm_simulator PRIVATE
   <algorithm> <cmath> <deque> <functional> <map> <memory> <mutex> <set> <span> <unordered_map>
   <fmt/format.h>)
@@ -33,5 +36,7 @@ set_property(GLOBAL APPEND PROPERTY TDM_COMPANIONS tdm_sim)
 
 add_library(tdm_isa MODULE isa/check.cpp isa/diff.cpp isa/kernels.cpp isa/loops.cpp isa/report.cpp)
 target_link_libraries(tdm_isa PRIVATE tdm_code tdm_io)
-target_compile_options(tdm_isa PRIVATE -O1)
+if(NOT TDM_SANITIZE)
+  target_compile_options(tdm_isa PRIVATE -O1)
+endif()
 tdm_companion(tdm_isa isa)

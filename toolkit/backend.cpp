@@ -69,7 +69,8 @@ backend& open_backend(const std::string& device) {
   if (!needs.contains(device))
     throw invalid_argument("the device is '" + device + "'; it must be sim, amd or nvidia");
   static std::mutex mutex;
-  static std::map<std::string, backend*> opened;
+  // Never destroyed: at exit, a GPU's runtime may already be gone.
+  static auto& opened = *new std::map<std::string, backend*>;
   const std::scoped_lock lock(mutex);
   backend*& found = opened[device];
   if (found == nullptr) {
