@@ -1,6 +1,7 @@
 #include "sim/device.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cstring>
 

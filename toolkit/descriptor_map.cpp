@@ -1,5 +1,6 @@
 // Draws each row of a tile twice: where it lies in global memory, and where in LDS.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,7 @@
 #include "sim/check/deadlock.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cstring>
 

@@ -1,6 +1,7 @@
 #include "sim/check/multicast.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "sim/exec/cluster.hpp"
 

@@ -1,6 +1,7 @@
 #include "sim/isa/kernels.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 #include <set>
