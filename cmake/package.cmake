@@ -2,6 +2,7 @@
 include(CMakePackageConfigHelpers)
 
 install(DIRECTORY include/ gemm/include/ DESTINATION include)
+install(DIRECTORY sim/include DESTINATION lib/tdm)
 install(FILES LICENSE README.md DESTINATION share/doc/tdm)
 install(TARGETS tdm_headers EXPORT tdm)
 install(EXPORT tdm NAMESPACE tdm:: FILE tdmTargets.cmake DESTINATION lib/cmake/tdm)

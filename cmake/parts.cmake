@@ -41,10 +41,8 @@ if(TDM_BUILD_SIMULATOR AND TDM_HAS_TOOLS)
   # LLVM's own package file insists on development files that nothing here uses.
   find_program(TDM_LLVM_CONFIG NAMES llvm-config-22 llvm-config NAMES_PER_DIR
     HINTS /usr/lib/llvm-22/bin)
-  find_path(TDM_HIP_INCLUDE_DIR hip/hip_runtime_api.h HINTS $ENV{ROCM_PATH} /opt/rocm
-    PATH_SUFFIXES include)
-  set(missing "LLVM 22 or the HIP headers were not found (Debian: llvm-22-dev, libamdhip64-dev)")
-  if(TDM_LLVM_CONFIG AND TDM_HIP_INCLUDE_DIR)
+  set(missing "LLVM 22 was not found (Debian: llvm-22-dev)")
+  if(TDM_LLVM_CONFIG)
     execute_process(COMMAND "${TDM_LLVM_CONFIG}" --version --includedir --link-shared --libfiles
       OUTPUT_VARIABLE answers OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
     if(answers MATCHES "^22\\.[^\n]*\n([^\n]+)\n([^\n]+)")

@@ -14,8 +14,8 @@ function(_tdm_probe_hip compiler)
   # Clang's wrappers of the standard headers need these two before anything else.
   set(flags -x hip -std=c++20 -nogpulib -nogpuinc -D__HIP_PLATFORM_AMD__
     -include cstdlib -include hip/hip_runtime_api.h)
-  if(NOT TDM_HIP_INCLUDE_DIR STREQUAL "/usr/include")
-    list(APPEND flags -idirafter "${TDM_HIP_INCLUDE_DIR}")
+  if(NOT TDM_HIP_INCLUDE_DIR MATCHES "^/usr/include/?$")
+    list(APPEND flags -isystem "${TDM_HIP_INCLUDE_DIR}")
   endif()
   # A conda-forge clang has to be pointed at the system's libraries, and at a linker.
   get_filename_component(folder "${compiler}" DIRECTORY)
@@ -48,13 +48,18 @@ function(_tdm_find_gfx1250)
   set(rocm $ENV{ROCM_PATH} /opt/rocm)
   find_program(TDM_HIP_COMPILER NAMES amdclang++ clang++-24 clang++-23 clang++-22 clang++
     HINTS ${rocm} PATH_SUFFIXES bin DOC "The clang that builds gfx1250 code")
-  find_path(TDM_HIP_INCLUDE_DIR hip/hip_runtime_api.h HINTS ${rocm} PATH_SUFFIXES include)
   find_library(TDM_HIP_LIBRARY amdhip64 HINTS ${rocm} PATH_SUFFIXES lib)
+  # The headers that belong to that library, or else the simulator's, installed or in the checkout.
+  get_filename_component(folder "${TDM_HIP_LIBRARY}" DIRECTORY)
+  get_filename_component(folder "${folder}" REALPATH)
+  set(here "${CMAKE_CURRENT_FUNCTION_LIST_DIR}")
+  find_path(TDM_HIP_INCLUDE_DIR hip/hip_runtime_api.h NO_DEFAULT_PATH PATH_SUFFIXES include
+    PATHS "${folder}/.." "${folder}/../.." "${here}/../../tdm" "${here}/../sim")
   set(missing "")
   if(NOT TDM_HIP_COMPILER)
     set(missing "no clang 22 or later was found; set TDM_HIP_COMPILER")
-  elseif(NOT TDM_HIP_INCLUDE_DIR OR NOT TDM_HIP_LIBRARY)
-    set(missing "the HIP runtime and its headers were not found (Debian: libamdhip64-dev)")
+  elseif(NOT TDM_HIP_LIBRARY)
+    set(missing "the HIP runtime was not found (Debian: libamdhip64-dev)")
   else()
     _tdm_probe_hip("${TDM_HIP_COMPILER}")
   endif()

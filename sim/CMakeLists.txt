@@ -1,6 +1,7 @@
 # The code-object reader, which `tdm isa` shares.
 add_library(tdm_code OBJECT
-  code/assembly.cpp code/bundle.cpp code/code_object.cpp code/disassembly.cpp exec/instruction.cpp)
+  code/assembly.cpp code/bundle.cpp code/code_object.cpp code/disassembly.cpp code/imports.cpp
+  exec/instruction.cpp)
 target_include_directories(tdm_code SYSTEM PRIVATE "${TDM_LLVM_INCLUDE_DIR}")
 target_link_libraries(tdm_code PUBLIC tdm_internal "${TDM_LLVM_LIBRARY}")
 
@@ -14,9 +15,9 @@ add_library(tdm_simulator OBJECT
   exec/lane_memory.cpp exec/launch.cpp exec/lds.cpp exec/matrix.cpp exec/memory.cpp
   exec/operations.cpp exec/program.cpp exec/scalar_operations.cpp exec/scaled_convert.cpp
   exec/synchronisation.cpp exec/tensor.cpp exec/wave.cpp
-  hip/device_api.cpp hip/launch_api.cpp hip/memory_api.cpp hip/stream_api.cpp)
-target_include_directories(tdm_simulator SYSTEM PRIVATE ${TDM_HIP_INCLUDE_DIR})
-target_link_libraries(tdm_simulator PUBLIC tdm_io Threads::Threads)
+  hip/device_api.cpp hip/launch_api.cpp hip/memory_api.cpp hip/missing_calls.cpp
+  hip/stream_api.cpp)
+target_link_libraries(tdm_simulator PUBLIC tdm_io Threads::Threads ${CMAKE_DL_LIBS})
 # A multiply and an add that the chip rounds twice must not be fused here.
 target_compile_options(tdm_simulator PRIVATE -ffp-contract=off -fno-math-errno)
 if(TDM_SANITIZE)

@@ -155,8 +155,8 @@ bool device::launch(const launch_request& request, int stream) {
   return finished;
 }
 
-void device::fail(const std::string& id, const std::string& message, const std::string& fix) {
-  findings_.add({id, severity::error, message, {}, fix});
+void device::report(const finding& found) {
+  findings_.add(found);
   flush(nullptr, {}, false);
 }
 

@@ -45,8 +45,8 @@ class device {
   /// Throws `invalid_argument` for a launch that the chip would refuse. False after a fault.
   bool launch(const launch_request& request, int stream);
 
-  /// Reports a fault of the host program.
-  void fail(const std::string& id, const std::string& message, const std::string& fix);
+  /// For what the host program does, outside any launch.
+  void report(const finding& found);
   /// Errors so far, those that a launch survived included.
   [[nodiscard]] int errors() const { return findings_.errors(); }
 

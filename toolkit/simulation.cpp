@@ -146,7 +146,9 @@ int simulation::status(bool strict) const {
   return count("error") > 0 || (strict && count("warning") > 0) ? 1 : program_status_;
 }
 
-bool simulation::launched_anything() const { return !log_.empty(); }
+bool simulation::launched_anything() const {
+  return std::ranges::any_of(log_, [](const json& line) { return line.contains("launch"); });
+}
 
 json simulation::kernels() const {
   json all = json::array();

@@ -75,6 +75,7 @@ void reporter::add(const finding& found) {
     lines.insert(where.launch->kernel->symbol + place_of(where));
   const std::scoped_lock lock(mutex_);
   if (found.level == severity::error) ++errors_;
+  if (found.sites.empty()) lines.insert(found.message);
   if (!places_.insert(fmt::format("{} {}", found.id, fmt::join(lines, " "))).second) return;
   recent_.push_back(found);
   std::fflush(stdout);

@@ -20,6 +20,7 @@ hipError_t& last_error() {
 namespace {
 
 constexpr std::size_t memory_bytes = std::size_t{64} << 30;
+constexpr int hip_version = 70'000'000;  ///< 7.0, the first that knows gfx1250.
 
 template <class T>
 hipError_t answer(T* place, std::type_identity_t<T> value, int ordinal = 0) {
@@ -31,7 +32,50 @@ hipError_t answer(T* place, std::type_identity_t<T> value, int ordinal = 0) {
   });
 }
 
+template <class Properties>
+hipError_t describe(Properties* properties, int ordinal) {
+  Properties all{};
+  std::snprintf(all.name, sizeof all.name, "tdm simulator");
+  std::snprintf(all.gcnArchName, sizeof all.gcnArchName, "gfx1250");
+  all.major = 12;
+  all.minor = 5;
+  all.totalGlobalMem = memory_bytes;
+  all.sharedMemPerBlock = all.maxSharedMemoryPerMultiProcessor = limits::gfx1250_lds_bytes;
+  all.warpSize = lane_count;
+  all.maxThreadsPerBlock = all.maxThreadsDim[0] = all.maxThreadsDim[1] = all.maxThreadsDim[2] =
+      1024;
+  all.maxThreadsPerMultiProcessor = 2048;
+  all.maxGridSize[0] = INT32_MAX;
+  all.maxGridSize[1] = all.maxGridSize[2] = 65535;
+  all.multiProcessorCount = device::compute_units;
+  return answer(properties, all, ordinal);
+}
+
 }  // namespace
+
+/// `hipDeviceProp_t` before HIP 6.
+struct hip5_properties {
+  char name[256];
+  std::size_t totalGlobalMem;
+  std::size_t sharedMemPerBlock;
+  char gap0[4];
+  int warpSize;
+  int maxThreadsPerBlock;
+  int maxThreadsDim[3];
+  int maxGridSize[3];
+  char gap1[20];
+  int major, minor;
+  int multiProcessorCount;
+  char gap2[4];
+  int maxThreadsPerMultiProcessor;
+  char gap3[28];
+  std::size_t maxSharedMemoryPerMultiProcessor;
+  char gap4[12];
+  char gcnArchName[256];
+  char gap5[140];
+};
+static_assert(sizeof(hip5_properties) == 792 && sizeof(hipDeviceProp_t) == 1472);
+
 }  // namespace tdm::sim::hip
 
 using namespace tdm::sim;
@@ -63,8 +107,8 @@ const char* hipGetErrorString(hipError_t status) { return hipGetErrorName(status
 hipError_t hipInit(unsigned /*flags*/) { return hipSuccess; }
 hipError_t hipGetDeviceCount(int* count) { return answer(count, 1); }
 hipError_t hipGetDevice(int* ordinal) { return answer(ordinal, 0); }
-hipError_t hipRuntimeGetVersion(int* version) { return answer(version, HIP_VERSION); }
-hipError_t hipDriverGetVersion(int* version) { return answer(version, HIP_VERSION); }
+hipError_t hipRuntimeGetVersion(int* version) { return answer(version, hip_version); }
+hipError_t hipDriverGetVersion(int* version) { return answer(version, hip_version); }
 
 hipError_t hipSetDevice(int ordinal) {
   return call([&](runtime&) { return ordinal == 0 ? hipSuccess : hipErrorInvalidDevice; });
@@ -80,21 +124,17 @@ hipError_t hipMemGetInfo(std::size_t* free, std::size_t* total) {
 }
 
 hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int ordinal) {
-  hipDeviceProp_t all{};
-  std::snprintf(all.name, sizeof all.name, "tdm simulator");
-  std::snprintf(all.gcnArchName, sizeof all.gcnArchName, "gfx1250");
-  all.major = 12;
-  all.minor = 5;
-  all.totalGlobalMem = memory_bytes;
-  all.sharedMemPerBlock = all.maxSharedMemoryPerMultiProcessor = tdm::limits::gfx1250_lds_bytes;
-  all.warpSize = lane_count;
-  all.maxThreadsPerBlock = all.maxThreadsDim[0] = all.maxThreadsDim[1] = all.maxThreadsDim[2] =
-      1024;
-  all.maxThreadsPerMultiProcessor = 2048;
-  all.maxGridSize[0] = INT32_MAX;
-  all.maxGridSize[1] = all.maxGridSize[2] = 65535;
-  all.multiProcessorCount = device::compute_units;
-  return answer(properties, all, ordinal);
+  return describe(properties, ordinal);
+}
+
+TDM_HIP_ENTRY hipError_t hipGetDevicePropertiesR0000(hip5_properties* properties, int ordinal) {
+  return describe(properties, ordinal);
+}
+
+// The plain name still means HIP 5's layout; later headers rename the call.
+TDM_HIP_ENTRY hipError_t get_hip5_properties(hip5_properties*, int) asm("hipGetDeviceProperties");
+hipError_t get_hip5_properties(hip5_properties* properties, int ordinal) {
+  return describe(properties, ordinal);
 }
 
 hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int ordinal) {

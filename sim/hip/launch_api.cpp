@@ -107,7 +107,7 @@ const kernel_handle& kernel_of_stub(const void* stub) {
   return *kernel;
 }
 
-/// The layouts of HIP_LAUNCH_CONFIG, hipLaunchConfig_t and hipLaunchAttribute, which HIP 5 lacks.
+/// The layouts of HIP_LAUNCH_CONFIG, hipLaunchConfig_t and hipLaunchAttribute.
 struct launch_attribute {
   int id;
   alignas(8) std::array<unsigned, 16> value;
@@ -132,6 +132,7 @@ struct extended_configuration : configuration {
 
 TDM_HIP_ENTRY void* __hipRegisterFatBinary(const void* wrapper) {
   const std::scoped_lock lock(state().mutex);
+  warn_of_missing_calls(wrapper);
   // Two 32-bit words, then the address of the bundle.
   module& fresh = registered().modules.emplace_back();
   fresh.image = static_cast<const void* const*>(wrapper)[1];
@@ -245,21 +246,16 @@ hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned grid_x, unsign
   });
 }
 
-// Named by assembler label, since newer HIP headers declare these with types of their own.
-TDM_HIP_ENTRY hipError_t launch_stub_extended(const extended_configuration*, const void*,
-                                              void**) asm("hipLaunchKernelExC");
-TDM_HIP_ENTRY hipError_t launch_function_extended(const extended_configuration*, kernel_handle*,
-                                                  void**, void**) asm("hipDrvLaunchKernelEx");
-
-hipError_t launch_stub_extended(const extended_configuration* how, const void* stub,
-                                void** arguments) {
+TDM_HIP_ENTRY hipError_t hipLaunchKernelExC(const extended_configuration* how, const void* stub,
+                                            void** arguments) {
   return call([&](runtime&) {
     return launch_kernel(kernel_of_stub(stub), *how, arguments, nullptr, how->cluster());
   });
 }
 
-hipError_t launch_function_extended(const extended_configuration* how, kernel_handle* function,
-                                    void** arguments, void** extra) {
+TDM_HIP_ENTRY hipError_t hipDrvLaunchKernelEx(const extended_configuration* how,
+                                              kernel_handle* function, void** arguments,
+                                              void** extra) {
   configuration plain = *how;
   plain.lds_bytes &= 0xffffffff;  // The driver's form has 32 bits here, and then padding.
   return call(

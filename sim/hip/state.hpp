@@ -1,12 +1,8 @@
 // What the stand-in for the HIP runtime keeps between calls.
 #pragma once
 
-#define __HIP_PLATFORM_AMD__ 1  // NOLINT(bugprone-reserved-identifier)
-#pragma GCC visibility push(default)
-#include <hip/hip_runtime_api.h>
-#pragma GCC visibility pop
-
 #include "sim/device.hpp"
+#include "sim/include/hip/hip_runtime_api.h"
 
 #define TDM_HIP_ENTRY extern "C" __attribute__((visibility("default")))
 
@@ -37,8 +33,11 @@ hipError_t call(Body body) {
   } catch (const std::bad_alloc&) {
     status = hipErrorOutOfMemory;
   } catch (const invalid_argument& refusal) {
-    state().chip.fail("bad-call", refusal.what(),
-                      "the call returns an error, as it would on the card");
+    state().chip.report({"bad-call",
+                         severity::error,
+                         refusal.what(),
+                         {},
+                         "the call returns an error, as it would on the card"});
     status = hipErrorInvalidValue;
   }
   if (status != hipSuccess) last_error() = status;
@@ -50,5 +49,7 @@ int stream_number(hipStream_t stream);
 hipError_t enqueue(hipStream_t stream, stream_task task);
 /// Throws if a stream is being captured, which `what` would break.
 void refuse_during_capture(const char* what);
+/// Once for the program or library that holds `address`.
+void warn_of_missing_calls(const void* address);
 
 }  // namespace tdm::sim::hip

@@ -118,7 +118,7 @@ hipError_t hipRuntimeGetVersion(int* version) { return *version = MAJOR * 100000
 
 def as_a_card(architecture="gfx1250", major=7):
     """The simulator behind another name, as a real runtime would stand."""
-    flags = [f'-DARCH="{architecture}"', f"-DMAJOR={major}", f"-idirafter{TOOLS['hip_include']}"]
+    flags = [f'-DARCH="{architecture}"', f"-DMAJOR={major}", f"-I{TOOLS['hip_include']}"]
     run(TOOLS["cxx"], "-xc++", "-shared", "-fPIC", *flags, "-", "-o", "card.so", input=CARD)
     preload = f"{Path('card.so').resolve()} {BUILD}/lib/libtdm_sim.so"
     return {**os.environ, "LD_PRELOAD": preload, "ASAN_OPTIONS": "verify_asan_link_order=0"}

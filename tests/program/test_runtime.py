@@ -1,0 +1,50 @@
+"""The simulator as a HIP runtime, for programs built against either set of headers."""
+
+from pathlib import Path
+
+import pytest
+from conftest import BUILD, ROOT, TOOLS, compile_hip, run, tdm, tdm_json
+
+PROPERTIES = """
+#include <cstdio>
+__global__ void mark(int* at) { *at = 7; }
+int main() {
+  hipDeviceProp_t p;
+  int* marked;
+  int lanes, value;
+  if (hipGetDeviceProperties(&p, 0) || hipMalloc((void**)&marked, 4)) return 3;
+  if (hipDeviceGetAttribute(&lanes, hipDeviceAttributeWarpSize, 0)) return 3;
+  mark<<<1, 1>>>(marked);
+  if (hipMemcpy(&value, marked, 4, hipMemcpyDeviceToHost)) return 3;
+  std::printf("%s %d.%d %d %d %d %zu %zu %d %d %d %d", p.gcnArchName, p.major, p.minor,
+              p.multiProcessorCount, p.warpSize, lanes, p.sharedMemPerBlock,
+              p.maxSharedMemoryPerMultiProcessor, p.maxThreadsPerBlock,
+              p.maxThreadsPerMultiProcessor, p.maxGridSize[2], value);
+}
+"""
+CALLER = """
+__global__ void kernel() {{}}
+int call() asm("{}");
+int main(int count, char**) {{ return count > 1 ? call() : 0; }}
+""".format
+
+
+def program(source, library, *flags):
+    built = compile_hip(source, "program.o", *flags)
+    rpath = f"-Wl,-rpath,{library.parent}"
+    run(TOOLS["cxx"], built, library, rpath, "-Wl,--allow-shlib-undefined", "-o", "program")
+    return "./program"
+
+
+@pytest.mark.parametrize("flags", [[], [f"-I{ROOT}/sim/include"]], ids=["installed", "own"])
+def test_the_device_reads_the_same_with_any_headers(flags):
+    answer = tdm("sim", "--strict", "--", program(PROPERTIES, BUILD / "lib/libtdm_sim.so", *flags))
+    assert answer.stdout == "gfx1250 12.5 256 32 32 327680 327680 1024 2048 65535 7"
+
+
+def test_a_call_that_is_lacking_is_named():
+    runtime = Path(TOOLS["hip_library"])
+    (found,) = tdm_json("sim", "--", program(CALLER("hipMemcpy3D"), runtime))["findings"]
+    assert (found["id"], found["severity"]) == ("unsupported-call", "warning")
+    assert "hipMemcpy3D" in found["message"]
+    assert tdm_json("sim", "--", program(CALLER("hipMemcpy"), runtime))["findings"] == []
