@@ -1,7 +1,6 @@
 """tests/consumer, built against tdm as a new user would get it."""
 
 import shutil
-import tarfile
 from pathlib import Path
 
 from conftest import BUILD, ROOT, TOOLS, run
@@ -11,7 +10,7 @@ CMAKE = Path(TOOLS["cmake"])
 
 def build_and_test(*options):
     shutil.copytree(ROOT / "tests/consumer", "consumer")
-    run(CMAKE, "-S", "consumer", "-B", "out", *options)
+    run(CMAKE, "-S", "consumer", "-B", "out", "-G", TOOLS["generator"], *options)
     run(CMAKE, "--build", "out")
     return run(CMAKE.with_name("ctest"), "--test-dir", "out", "--output-on-failure").stdout
 
@@ -19,8 +18,8 @@ def build_and_test(*options):
 def test_an_archive_unpacked_anywhere():
     run(CMAKE.with_name("cpack"), "--config", BUILD / "CPackConfig.cmake", "-B", Path.cwd())
     (archive,) = Path().glob("*.tar.gz")
-    with tarfile.open(archive) as contents:
-        contents.extractall("unpacked", filter="data")
+    Path("unpacked").mkdir()
+    run(CMAKE, "-E", "tar", "xf", archive.resolve(), cwd="unpacked")
     shutil.rmtree("_CPack_Packages")
     prefix = next(Path("unpacked").iterdir()).rename("moved here").resolve()
     compiler = TOOLS["hip"].split(";")[0]
