@@ -8,8 +8,9 @@ namespace tdm::sim {
 
 /// The value, or `invalid_argument` with LLVM's own words.
 template <class T>
-T unwrap(llvm::Expected<T> result, const std::string& what) {
-  if (!result) throw invalid_argument(what + ": " + llvm::toString(result.takeError()));
+T unwrap(llvm::Expected<T> result, std::string_view what) {
+  if (!result)
+    throw invalid_argument(std::string(what) + ": " + llvm::toString(result.takeError()));
   return std::forward<T>(*result);
 }
 

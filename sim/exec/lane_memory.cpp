@@ -150,7 +150,11 @@ void move_lanes(wave& w, const memory_operation& op, std::uint32_t mask,
   if (mask == 0) return;
   if (op.kind == access_kind::write) {
     store(w, op, mask, places);
-    w.note_effect();
+    // No other wave sees scratch, and a poll that is built at -O0 writes the same there each round.
+    const int lane = std::countr_zero(mask);
+    space == scratch_aperture
+        ? w.note_read(space + addresses[lane], lane_value(w, op.data, op.bytes, lane))
+        : w.note_effect();
     return;
   }
   if (op.kind == access_kind::read) {

@@ -12,6 +12,9 @@ namespace tdm::sim {
 namespace {
 
 constexpr std::uint64_t max_transfer_bytes = std::uint64_t{64} << 20;
+/// A wave that works between its looks at a barrier is no poll, but must see the arrival in the
+/// end.
+constexpr int max_barrier_reads = 256;
 
 void land(wave& w, const pending_transfer& transfer) {
   const bool loads = transfer.way == direction::load;
@@ -109,13 +112,15 @@ void land_transfers(wave& w, std::uint32_t through) {
 void poll_lds_barrier(wave& w, std::uint32_t address) {
   const bool repeated = w.barrier_poll == w.at && w.polled.first == shared_aperture + address;
   w.barrier_poll = w.at;
-  if (!repeated) return;
-  w.time = std::max(w.time, w.group.arrival_time);
-  w.trace("poll", w.time);
+  if (repeated) {
+    w.time = std::max(w.time, w.group.arrival_time);
+    w.trace("poll", w.time);
+  }
   if (w.group.pending_arrivals == 0) return;
   for (wave& issuer : w.group.waves) {
-    for (const pending_transfer& transfer : issuer.transfers) {
+    for (pending_transfer& transfer : issuer.transfers) {
       if (!transfer.fields.valid || transfer.fields.barrier_addr != (address & ~7U)) continue;
+      if (!repeated && ++transfer.barrier_reads < max_barrier_reads) return;
       land_transfers(issuer, transfer.number);
       w.had_effect = true;
       return;

@@ -28,6 +28,7 @@ struct pending_transfer {
   std::uint32_t number;  ///< Among the wave's transfers, from 1.
   const instruction* at;
   std::uint64_t issued_at;
+  int barrier_reads = 0;
 };
 
 struct wave {
@@ -80,7 +81,7 @@ struct wave {
   /// Feeds the search for polls: a loop that reads the same values again and changes nothing.
   void note_read(std::uint64_t address, std::uint64_t value) {
     reads = (reads ^ address ^ std::rotl(value, 32)) * 0x9e3779b97f4a7c15 + 1;
-    polled = {address, value};
+    if (address >> 58 != scratch_aperture >> 58) polled = {address, value};
   }
   void note_effect() {
     had_effect = true;

@@ -8,11 +8,12 @@ from conftest import BUILD, ROOT, TOOLS, run
 CMAKE = Path(TOOLS["cmake"])
 
 
-def build_and_test(*options):
+def passed_tests(*options):
     shutil.copytree(ROOT / "tests/consumer", "consumer")
     run(CMAKE, "-S", "consumer", "-B", "out", "-G", TOOLS["generator"], *options)
     run(CMAKE, "--build", "out")
-    return run(CMAKE.with_name("ctest"), "--test-dir", "out", "--output-on-failure").stdout
+    output = run(CMAKE.with_name("ctest"), "--test-dir", "out", "--output-on-failure").stdout
+    return output.count(" Passed ")
 
 
 def test_an_archive_unpacked_anywhere():
@@ -23,8 +24,7 @@ def test_an_archive_unpacked_anywhere():
     shutil.rmtree("_CPack_Packages")
     prefix = next(Path("unpacked").iterdir()).rename("moved here").resolve()
     compiler = TOOLS["hip"].split(";")[0]
-    output = build_and_test(f"-DCMAKE_PREFIX_PATH={prefix}", f"-DTDM_HIP_COMPILER={compiler}")
-    assert "0 tests failed out of 3" in output
+    assert passed_tests(f"-DCMAKE_PREFIX_PATH={prefix}", f"-DTDM_HIP_COMPILER={compiler}") == 3
     assert "exact" in run(prefix / "bin/tdm", "gemm", "--shape", "2x2x2", "--integers").stdout
 
 
@@ -35,6 +35,6 @@ def test_fetched_headers_build_nothing():
     git = ["git", "-C", "origin", "-c", "user.name=test", "-c", "user.email=test@invalid"]
     for command in ("init -b main", "add .", "commit -m all"):
         run(*git, *command.split())
-    assert "0 tests failed out of 1" in build_and_test(f"-DTDM_GIT_URL={Path('origin').resolve()}")
+    assert passed_tests(f"-DTDM_GIT_URL={Path('origin').resolve()}") == 1
     assert [each.name for each in Path("out").rglob("*.o")] == ["descriptors.cpp.o"]
     assert "TDM_LLVM_CONFIG" not in Path("out/CMakeCache.txt").read_text()

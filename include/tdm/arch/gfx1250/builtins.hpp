@@ -13,6 +13,13 @@
 #define TDM_DETAIL_ON_GFX1250(...) __builtin_trap()
 #endif
 
+// At -O0 every variable is in memory, and asking for it in a scalar register crashes clang.
+#if defined(__OPTIMIZE__)
+#define TDM_DETAIL_IF_OPTIMISING(...) __VA_ARGS__
+#else
+#define TDM_DETAIL_IF_OPTIMISING(...)
+#endif
+
 namespace tdm::detail::arch {
 
 template <class T, int N>
@@ -38,21 +45,21 @@ TDM_DEVICE int uniform(int value) { return __builtin_amdgcn_readfirstlane(value)
 /// with earlier into forms that only the vector unit has.
 TDM_DEVICE unsigned pinned(unsigned value) {
   auto scalar = static_cast<unsigned>(uniform(static_cast<int>(value)));
-  asm("" : "+s"(scalar));
+  TDM_DETAIL_IF_OPTIMISING(asm("" : "+s"(scalar)));
   return scalar;
 }
 
 TDM_DEVICE std::uint64_t pinned(std::uint64_t value) {
   std::uint64_t scalar = static_cast<unsigned>(uniform(static_cast<int>(value)));
   scalar |= std::uint64_t{static_cast<unsigned>(uniform(static_cast<int>(value >> 32)))} << 32;
-  asm("" : "+s"(scalar));
+  TDM_DETAIL_IF_OPTIMISING(asm("" : "+s"(scalar)));
   return scalar;
 }
 
 /// A zero that the optimiser does not know, and takes to differ from that of another `owner`.
-TDM_DEVICE unsigned zero_of(unsigned owner) {
+TDM_DEVICE unsigned zero_of([[maybe_unused]] unsigned owner) {
   unsigned zero = 0;
-  asm("" : "+s"(zero) : "s"(pinned(owner)));
+  TDM_DETAIL_IF_OPTIMISING(asm("" : "+s"(zero) : "s"(pinned(owner))));
   return zero;
 }
 
