@@ -22,7 +22,7 @@ file(CONFIGURE OUTPUT toolchain.json CONTENT [[{
   "hip": "@hip@", "cuda": "@cuda@", "cxx": "@CMAKE_CXX_COMPILER@", "cmake": "@CMAKE_COMMAND@",
   "hana": "@TDM_HANA_INCLUDE_DIR@", "hip_library": "@TDM_HIP_LIBRARY@", "llvm": "@llvm_tools@",
   "hip_include": "@TDM_HIP_INCLUDE_DIR@", "generator": "@CMAKE_GENERATOR@",
-  "workarounds": @workarounds@
+  "sanitize": "@TDM_SANITIZE@", "workarounds": @workarounds@
 }]] @ONLY)
 
 file(GLOB files CONFIGURE_DEPENDS test_*.py)

@@ -51,8 +51,11 @@ STAND_IN = BUILD / "lib/libtdm_sim.so"
 
 def program(source, library, *flags):
     built = compile_hip(source, "program.o", *flags)
-    rpath = f"-Wl,-rpath,{library.parent}"
-    run(TOOLS["cxx"], built, library, rpath, "-Wl,--allow-shlib-undefined", "-o", "program")
+    linking = [f"-Wl,-rpath,{library.parent}", "-Wl,--allow-shlib-undefined"]
+    if TOOLS["sanitize"]:
+        # Unless its runtime comes first, ASan misses some allocations and reports false leaks.
+        linking.append(f"-fsanitize={TOOLS['sanitize']}")
+    run(TOOLS["cxx"], built, library, *linking, "-o", "program")
     return "./program"
 
 
