@@ -23,9 +23,6 @@ target_compile_options(tdm_simulator PRIVATE -ffp-contract=off -fno-math-errno)
 if(TDM_SANITIZE)
   target_compile_options(tdm_simulator PRIVATE -O1)
 endif()
-target_precompile_headers(tdm_simulator PRIVATE
-  <algorithm> <cmath> <deque> <functional> <map> <memory> <mutex> <set> <span> <unordered_map>
-  <fmt/format.h>)
 
 # Stands in for libamdhip64: preloaded by `tdm sim`, or linked in its place.
 add_library(tdm_sim SHARED)

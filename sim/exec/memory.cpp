@@ -21,7 +21,7 @@ int poison_file() {
   static const int file = [] {
     const int created = memfd_create("tdm-poison", MFD_CLOEXEC);
     const std::vector<unsigned char> bytes(chunk, poison_byte);
-    if (created < 0 || write(created, bytes.data(), chunk) != static_cast<ssize_t>(chunk)) {
+    if (created < 0 || ::write(created, bytes.data(), chunk) != static_cast<ssize_t>(chunk)) {
       throw std::bad_alloc();
     }
     return created;

@@ -16,7 +16,7 @@ constexpr device_model mi450{tdm::target::gfx1250, 256};
 constexpr device_model h200{tdm::target::hopper, 132};
 
 auto IsRefusedWith(const std::string& text) {
-  return testing::ThrowsMessage<tdm::invalid_argument>(HasSubstr(text));
+  return ::testing::ThrowsMessage<tdm::invalid_argument>(HasSubstr(text));
 }
 
 TEST(Plan, SeededShapesGetLegalPlans) {
@@ -40,7 +40,7 @@ TEST(Plan, SeededShapesGetLegalPlans) {
 
 TEST(Plan, Gfx1250HasNoThinClusters) {
   for (const plan& p : candidate_plans({512, 4096, 8192}, mi450)) {
-    EXPECT_THAT(p.cluster_size(), testing::AnyOf(1, 2, 4, 8));
+    EXPECT_THAT(p.cluster_size(), ::testing::AnyOf(1, 2, 4, 8));
     EXPECT_LE(std::max(p.peers_m, p.peers_n), 2);
   }
 }
@@ -128,7 +128,7 @@ TEST(Tuning, ARowDecidesItsOwnProblemOnly) {
 TEST(Tuning, ItIsSavedAsItWasRead) {
   const tdm::toolkit::temporary_file file;
   table_with(first_version).save(file.path());
-  EXPECT_THAT(tdm::io::read_file(file.path()), testing::EndsWith(first_version));
+  EXPECT_THAT(tdm::io::read_file(file.path()), ::testing::EndsWith(first_version));
 }
 
 TEST(Tuning, NothingStaleIsAppliedSilently) {
