@@ -29,10 +29,10 @@ void* pointer(std::int64_t address) { return reinterpret_cast<void*>(address); }
 /// A plan and the device that it is for.
 class product {
  public:
-  product(const std::string& device, const std::array<std::int64_t, 4>& sizes,
+  product(toolkit::backend& device, const std::array<std::int64_t, 4>& sizes,
           const std::string& format, const std::string& output, const gemm::options& how,
           const std::string& table)
-      : device_(toolkit::open_backend(device)) {
+      : device_(device) {
     const gemm::problem what{sizes[0],
                              sizes[1],
                              sizes[2],
@@ -91,8 +91,9 @@ void bind_gemm(nb::module_& m) {
             gemm::options how{
                 .split_k = split_k, .batch_invariant = batch_invariant, .clusters = clusters};
             if (fused) how.reduce = *fused ? gemm::reduction::fused : gemm::reduction::workspace;
-            toolkit::open_backend(device).select(ordinal);
-            new (self) product(device, sizes, format, output, how, table);
+            toolkit::backend& opened = toolkit::open_backend(device);
+            opened.select(ordinal);
+            new (self) product(opened, sizes, format, output, how, table);
           },
           "device"_a, "ordinal"_a, "sizes"_a, "format"_a, "output"_a, "split_k"_a, "fused"_a.none(),
           "batch_invariant"_a, "clusters"_a, "table"_a)

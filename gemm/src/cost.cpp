@@ -42,17 +42,16 @@ cost_parts on_gfx1250(const plan& p) {
 
   const double matrix = 8 * (t.m / 16.0) * (t.n / 16.0) * k / k_per_wmma / (t.waves_m * t.waves_n) +
                         step_cycles * k / t.k;
-  const double loads =
-      k * (t.m * row_bytes(p.problem.inputs, true) + t.n * row_bytes(p.problem.inputs, false)) /
-      load_bytes_per_cycle;
+  const double bytes_per_k =
+      t.m * row_bytes(p.problem.inputs, true) + t.n * row_bytes(p.problem.inputs, false);
+  const double loads = k * bytes_per_k / load_bytes_per_cycle;
+  const double busy = rounds * std::max(matrix, loads);
   // A ring has only so many bytes in flight. Workgroups that share a compute unit wait together.
-  const double lds =
-      t.stages * t.k *
-      (t.m * row_bytes(p.problem.inputs, true) + t.n * row_bytes(p.problem.inputs, false));
+  const double lds = t.stages * t.k * bytes_per_k;
   const double resident = std::floor(limits::gfx1250_lds_bytes / (1.07 * lds));
   const double waits =
       std::ceil(rounds / resident) * std::max(k / t.k / (t.stages - 1), 1.0) * loaded_latency;
-  const double own = std::max(rounds * std::max(matrix, loads), waits) / cycles_per_us;
+  const double own = std::max(busy, waits) / cycles_per_us;
   const double memory = input_bytes(p.problem) / (memory_bytes_per_us * units / 256);
   // aiter's tuning on silicon favours a workgroup or two on every compute unit.
   const double idle = std::max(0.0, 1 - static_cast<double>(p.workgroups()) / units);
@@ -65,10 +64,10 @@ cost_parts on_gfx1250(const plan& p) {
   const double start =
       1 + (p.peers_m * p.peers_n > 1 ? 0.1 : 0) + rounds * memory_latency / cycles_per_us;
   return {start, (std::max(own, memory) + 0.1 * std::min(own, memory)) * (1 + 3 * idle), finish,
-          memory > own                               ? "memory bandwidth"
-          : waits > rounds * std::max(matrix, loads) ? "memory latency"
-          : matrix > loads                           ? "the matrix units"
-                                                     : "each compute unit's loads"};
+          memory > own     ? "memory bandwidth"
+          : waits > busy   ? "memory latency"
+          : matrix > loads ? "the matrix units"
+                           : "each compute unit's loads"};
 }
 
 /// Microseconds, fitted to the log of `tdm tune` on an H200. docs/benchmarks.md gives the method.

@@ -44,7 +44,8 @@ void remember_replaced(const history& old, history& fresh, const access& now) {
   const bool replaces = now.kind == access_kind::write;
   fresh.replaced = replaces ? old.write : old.replaced;
   fresh.read_replaced = replaces ? 0 : old.read_replaced;
-  for (const access& reader : old.since) fresh.read_replaced |= replaces ? wave_bit(reader) : 0;
+  if (!replaces) return;
+  for (const access& reader : old.since) fresh.read_replaced |= wave_bit(reader);
 }
 
 }  // namespace

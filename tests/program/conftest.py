@@ -39,6 +39,11 @@ def example(name):
     return BUILD / f"examples/{name}_gfx1250"
 
 
+def source_line(site):
+    file, line = site["source"].split(":")
+    return (ROOT / file).read_text().splitlines()[int(line) - 1]
+
+
 def compile_hip(source, output, *flags, targets=("gfx1250",)):
     offload = [f"--offload-arch={each}" for each in targets]
     file = Path(output).with_suffix(".hip")

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from conftest import BUILD, ROOT, example, refusal, tdm, tdm_json
+from conftest import BUILD, ROOT, example, refusal, source_line, tdm, tdm_json
 
 HAZARDS = BUILD / "tests/sim/hazards"
 WARNINGS = {
@@ -19,11 +19,6 @@ WARNINGS = {
 
 def report(name, twin="broken", *flags, status=1):
     return tdm_json("sim", *flags, "--", HAZARDS, name, twin, status=status, cwd=ROOT)
-
-
-def source_line(site):
-    file, line = site["source"].split(":")
-    return (ROOT / file).read_text().splitlines()[int(line) - 1]
 
 
 @pytest.mark.parametrize("name", tdm("sim", "--", HAZARDS).stdout.split())

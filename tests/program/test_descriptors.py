@@ -5,7 +5,7 @@ import xml.etree.ElementTree as xml
 from pathlib import Path
 
 import pytest
-from conftest import ROOT, example, refusal, tdm, tdm_json
+from conftest import ROOT, example, refusal, source_line, tdm, tdm_json
 
 FIELDS = {
     "element_bytes": 4,
@@ -109,6 +109,5 @@ def test_a_recording_is_stable_and_can_be_checked():
     assert [int(each["fields"]["global_addr"], 16) for each in stores] == [
         tile * 16 * 800 for tile in range(10)
     ]
-    file, line = stores[0]["source"].split(":")
-    assert "async_store" in (ROOT / file).read_text().splitlines()[int(line) - 1]
+    assert "async_store" in source_line(stores[0])
     assert tdm_json("desc", "check", "--strict", "first.json")["descriptors"] == len(recorded)
