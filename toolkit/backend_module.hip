@@ -29,14 +29,14 @@ using event = owned<TDM_RUNTIME(Event_t), TDM_RUNTIME(EventDestroy)>;
 using graph = owned<TDM_RUNTIME(Graph_t), TDM_RUNTIME(GraphDestroy)>;
 using ready_graph = owned<TDM_RUNTIME(GraphExec_t), TDM_RUNTIME(GraphExecDestroy)>;
 
-void require_gpu(bool simulated) {
+void require_gpu() {
   int count = 0;
   const auto status = TDM_RUNTIME(GetDeviceCount)(&count);
   const bool none = status != TDM_RUNTIME(Success) || count == 0;
   std::string problem = none ? std::string("there is no ") + (TDM_HIP ? "gfx1250" : "Hopper GPU") +
                                    " here (" + TDM_RUNTIME(GetErrorString)(status) + ")"
                              : "";
-  if (int version = 0; TDM_HIP && !simulated) {
+  if (int version = 0; TDM_HIP) {
     constexpr int per_major = 10'000'000;
     if (TDM_RUNTIME(RuntimeGetVersion)(&version) == TDM_RUNTIME(Success) &&
         version < 7 * per_major) {
@@ -51,7 +51,7 @@ void require_gpu(bool simulated) {
 class runtime_backend final : public backend {
  public:
   runtime_backend() {
-    require_gpu(simulated());
+    require_gpu();
     gemm::current_device();
   }
 

@@ -132,6 +132,7 @@ def test_a_real_card_needs_the_workarounds():
         on_card += ("--allow-unpatched-compiler",)
     assert "a mock card" in tdm(*on_card, env=card).stdout
     assert "is a gfx942; tdm kernels need a gfx1250" in refusal(*on_card, env=as_a_card("gfx942"))
+    assert "version 6, too old for gfx1250" in refusal(*on_card, env=as_a_card(major=6))
 
 
 @pytest.mark.parametrize("command", [["bench"], ["tune", "--out", "table.csv"]])
