@@ -1,8 +1,8 @@
 #include <cmath>
 
 #include "cli/shared.hpp"
+#include "harness/measure.hpp"
 #include "io/table.hpp"
-#include "toolkit/measure.hpp"
 
 namespace tdm::cli {
 namespace {
@@ -11,7 +11,7 @@ io::json rounded(std::optional<double> value) {
   return value ? io::json(std::round(*value * 1000) / 1000) : io::json();
 }
 
-io::json to_row(const std::string& set, const toolkit::benchmark_row& row,
+io::json to_row(const std::string& set, const harness::benchmark_row& row,
                 const std::string& device) {
   const gemm::problem& p = row.chosen.problem;
   const auto& peer = row.peer_microseconds;
@@ -66,11 +66,11 @@ int run_bench(const bench_flags& flags, bool json) {
   const gemm::data_type input_type =
       flags.format == "f16" ? gemm::data_type::f16 : gemm::data_type::bf16;
   const gemm::problem pattern = pattern_of(flags, input_type);
-  const std::vector<toolkit::listed_shape> shapes = toolkit::read_shapes(flags.shapes, pattern);
+  const std::vector<harness::listed_shape> shapes = harness::read_shapes(flags.shapes, pattern);
   io::require_writable(flags.out);
   const gemm::tuning_table table = table_of(flags);
-  toolkit::backend& device = device_of(flags);
-  toolkit::require_timing(device, shapes);
+  backends::backend& device = device_of(flags);
+  harness::require_timing(device, shapes);
   if (!flags.peer.empty() &&
       (device.model().chip != target::hopper || pattern.output != input_type)) {
     throw invalid_argument("--peer cublas needs an NVIDIA GPU, and the same type in and out");
@@ -78,7 +78,7 @@ int run_bench(const bench_flags& flags, bool json) {
   io::json rows = io::json::array();
   bool correct = true;
   for (const auto& [set, what] : shapes) {
-    const toolkit::benchmark_row row = toolkit::benchmark(
+    const harness::benchmark_row row = harness::benchmark(
         device, table.make_plan(what, device.model(), options_of(flags)), !flags.peer.empty());
     rows.push_back(to_row(set, row, device.name()));
     correct = correct && row.correct;

@@ -1,19 +1,19 @@
 #include "cli/shared.hpp"
-#include "toolkit/descriptor_check.hpp"
+#include "descriptors/check.hpp"
 
 namespace tdm::cli {
 namespace {
 
-using toolkit::descriptor_entry;
+using descriptors::descriptor_entry;
 
 /// Prints a list for a list, and an object for an object.
 template <class Convert>
 int convert_each(const std::string& path, Convert convert) {
-  const toolkit::descriptor_file file = toolkit::read_descriptors(path);
+  const descriptors::descriptor_file file = descriptors::read_descriptors(path);
   io::json all = io::json::array();
   for (const descriptor_entry& entry : file.entries) {
     try {
-      all.push_back(toolkit::to_json(convert(entry)));
+      all.push_back(descriptors::to_json(convert(entry)));
     } catch (const invalid_argument& problem) {
       throw invalid_argument(fmt::format(
           "{}: {}{}", io::display_name(path),
@@ -48,11 +48,11 @@ int run_desc_decode(const desc_flags& flags) {
 int run_desc_check(const desc_flags& flags, bool json) {
   refuse_stdout_with_json(flags.junit, "--junit", json);
   validation_context context{.way = direction_of(flags), .early_silicon = flags.early_silicon};
-  if (!flags.cluster.empty()) context.cluster_size = toolkit::parse_cluster(flags.cluster);
+  if (!flags.cluster.empty()) context.cluster_size = descriptors::parse_cluster(flags.cluster);
   if (flags.lds_bytes != 0) context.lds_bytes = flags.lds_bytes;
-  toolkit::check_report report(flags.strict);
+  descriptors::check_report report(flags.strict);
   for (const std::string& path : flags.files)
-    report.add(io::display_name(path), toolkit::read_descriptors(path), context);
+    report.add(io::display_name(path), descriptors::read_descriptors(path), context);
   if (!flags.junit.empty()) io::write_file(flags.junit, report.junit());
   if (flags.junit != "-") json ? print(report.as_json()) : io::write_file("-", report.text());
   return report.passed() ? fine : check_failed;
@@ -60,7 +60,7 @@ int run_desc_check(const desc_flags& flags, bool json) {
 
 int run_desc_map(const desc_flags& flags, bool json) {
   refuse_stdout_with_json(flags.out, "--out", json);
-  const toolkit::descriptor_file file = toolkit::read_descriptors(flags.files[0]);
+  const descriptors::descriptor_file file = descriptors::read_descriptors(flags.files[0]);
   const std::size_t number = std::max(flags.index, 1);
   detail::require_range("--index", number, 1, file.entries.size());
   if (flags.index == 0 && file.entries.size() > 1)
@@ -72,8 +72,8 @@ int run_desc_map(const desc_flags& flags, bool json) {
           ? fmt::format("{}, descriptor {}", io::display_name(flags.files[0]), number)
           : entry.name;
   io::write_file(flags.out,
-                 toolkit::descriptor_map(
-                     decode(toolkit::words_of(entry)),
+                 descriptors::descriptor_map(
+                     decode(descriptors::words_of(entry)),
                      direction_of(flags).value_or(entry.way.value_or(direction::load)), title));
   if (json) print({{"ok", true}, {"out", flags.out}});
   return fine;

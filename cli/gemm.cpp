@@ -1,5 +1,5 @@
 #include "cli/shared.hpp"
-#include "toolkit/gemm_job.hpp"
+#include "harness/gemm_job.hpp"
 
 namespace tdm::cli {
 namespace {
@@ -12,7 +12,7 @@ gemm::rounding rounding_of(const gemm_flags& flags) {
           flags.ties == "away" ? gemm::tie_rule::away_from_zero : gemm::tie_rule::to_even};
 }
 
-std::string error_line(const toolkit::error_summary& error, std::size_t elements) {
+std::string error_line(const harness::error_summary& error, std::size_t elements) {
   const bool sampled = static_cast<std::size_t>(error.checked) < elements;
   return fmt::format("max {:.3g}, relative {:.3g}, against float64{}: {}", error.max_abs,
                      error.relative,
@@ -29,21 +29,21 @@ int run_gemm(const gemm_flags& flags, bool json) {
     throw invalid_argument("give --shape MxNxK, or both --a and --b");
   refuse_stdout_with_json(flags.out, "--out", json);
   gemm::problem what = pattern_of(flags);
-  toolkit::gemm_inputs inputs;
+  harness::gemm_inputs inputs;
   if (flags.shape.empty()) {
-    inputs = toolkit::read_inputs(flags.a, flags.b, flags.bias, what);
+    inputs = harness::read_inputs(flags.a, flags.b, flags.bias, what);
   } else {
-    what = toolkit::parse_shape(flags.shape, what);
+    what = harness::parse_shape(flags.shape, what);
     what.batch = flags.batch;
   }
   const gemm::tuning_table table = table_of(flags);
-  toolkit::backend& device = device_of(flags);
+  backends::backend& device = device_of(flags);
   const gemm::plan chosen = table.make_plan(what, device.model(), options_of(flags));
-  if (!flags.shape.empty()) inputs = toolkit::random_inputs(what, flags.seed, flags.integers);
+  if (!flags.shape.empty()) inputs = harness::random_inputs(what, flags.seed, flags.integers);
 
-  const toolkit::gemm_outcome outcome =
-      toolkit::run_gemm(device, chosen, std::move(inputs), rounding_of(flags));
-  const toolkit::error_summary& error = outcome.error;
+  const harness::gemm_outcome outcome =
+      harness::run_gemm(device, chosen, std::move(inputs), rounding_of(flags));
+  const harness::error_summary& error = outcome.error;
   if (!flags.out.empty())
     io::write_file(flags.out, io::to_npy(outcome.c, what.output == gemm::data_type::f16));
   if (json) {

@@ -7,7 +7,7 @@ int run_isa(const isa::request& request) {
     refuse_stdout_with_json(request.rules, "--write-rules", request.json);
   // A module of its own, so that other commands never load LLVM.
   return reinterpret_cast<isa::entry_point>(
-             toolkit::companion_function("isa.so", "tdm_isa", "LLVM 22"))(request)
+             backends::companion_function("isa.so", "tdm_isa", "LLVM 22"))(request)
              ? fine
              : check_failed;
 }

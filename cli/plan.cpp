@@ -1,6 +1,6 @@
 #include "cli/shared.hpp"
-#include "toolkit/gemm_job.hpp"
-#include "toolkit/measure.hpp"
+#include "harness/gemm_job.hpp"
+#include "harness/measure.hpp"
 
 namespace tdm::cli {
 
@@ -17,8 +17,8 @@ int run_plan(const plan_command_flags& flags, bool json) {
   const gemm::tuning_table table = table_of(flags);
   const auto shapes =
       flags.shapes.empty()
-          ? std::vector{toolkit::listed_shape{"", toolkit::parse_shape(flags.shape, pattern)}}
-          : toolkit::read_shapes(flags.shapes, pattern);
+          ? std::vector{harness::listed_shape{"", harness::parse_shape(flags.shape, pattern)}}
+          : harness::read_shapes(flags.shapes, pattern);
   io::json all = io::json::array();
   std::string text;
   for (const auto& [set, what] : shapes) {

@@ -1,4 +1,4 @@
-#include "toolkit/selftest.hpp"
+#include "harness/selftest.hpp"
 
 #include "cli/shared.hpp"
 
@@ -9,7 +9,7 @@ int run_selftest(const selftest_flags& flags, bool json) {
   apply_compiler_override(flags);
   std::FILE* const console = json || flags.out == "-" ? stderr : stdout;
   std::map<std::string, int> outcomes;
-  const io::json report = toolkit::run_selftest(
+  const io::json report = harness::run_selftest(
       {flags.device, flags.risky, !flags.no_clusters, flags.only, flags.time_limit},
       [&](const io::json& check) {
         const std::string outcome = check["outcome"];

@@ -43,12 +43,12 @@ void apply_compiler_override(const plan_flags& flags) {
   if (flags.allow_unpatched_compiler) setenv("TDM_ALLOW_UNPATCHED_COMPILER", "1", 1);
 }
 
-toolkit::backend& device_of(const plan_flags& flags) {
+backends::backend& device_of(const plan_flags& flags) {
   apply_compiler_override(flags);
   // The refusal for a format that Hopper lacks needs no card.
   if (flags.device == "nvidia")
     gemm::make_plan({1, 1, 32, 1, pattern_of(flags).inputs}, {target::hopper, 1});
-  return toolkit::open_backend(flags.device);
+  return backends::open_backend(flags.device);
 }
 
 io::json to_json(const gemm::plan& chosen) {

@@ -4,11 +4,11 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "backends/backend.hpp"
 #include "cli/commands.hpp"
 #include "io/file.hpp"
 #include "io/json.hpp"
 #include "tdm/gemm/tuning.hpp"
-#include "toolkit/backend.hpp"
 
 namespace tdm::cli {
 
@@ -23,7 +23,7 @@ gemm::options options_of(const plan_flags& flags);
 /// Empty without `--table`, so that it leaves every choice to the planner.
 gemm::tuning_table table_of(const plan_flags& flags);
 void apply_compiler_override(const plan_flags& flags);
-toolkit::backend& device_of(const plan_flags& flags);
+backends::backend& device_of(const plan_flags& flags);
 
 io::json to_json(const gemm::plan& chosen);
 

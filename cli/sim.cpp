@@ -1,5 +1,5 @@
 #include "cli/shared.hpp"
-#include "toolkit/simulation.hpp"
+#include "sim/driver/simulation.hpp"
 
 namespace tdm::cli {
 
@@ -15,8 +15,7 @@ int run_sim(const sim_flags& flags, bool json) {
   settings.count_conflicts = flags.summary || settings.trace;
   const bool needs_stdout = json || flags.trace == "-" || flags.descriptors == "-";
 
-  const toolkit::simulation run({.command = flags.command, .output_to_stderr = needs_stdout},
-                                settings);
+  const sim::simulation run({.command = flags.command, .output_to_stderr = needs_stdout}, settings);
   if (!run.launched_anything()) fmt::print(stderr, "tdm sim: the program launched no kernel\n");
   if (settings.trace) io::write_file(flags.trace, run.trace());
   if (settings.record_descriptors) io::write_file(flags.descriptors, io::pretty(run.descriptors()));

@@ -1,13 +1,13 @@
 #include <filesystem>
 
 #include "cli/shared.hpp"
-#include "toolkit/measure.hpp"
+#include "harness/measure.hpp"
 
 namespace tdm::cli {
 
 int run_tune(const tune_flags& flags, bool json) {
-  const std::vector<toolkit::listed_shape> shapes =
-      toolkit::read_shapes(flags.shapes, pattern_of(flags));
+  const std::vector<harness::listed_shape> shapes =
+      harness::read_shapes(flags.shapes, pattern_of(flags));
   if (flags.out == "-")
     throw invalid_argument(
         "--out must be a file: it is saved after each shape, so that a run can resume");
@@ -16,8 +16,8 @@ int run_tune(const tune_flags& flags, bool json) {
   gemm::tuning_table table = std::filesystem::exists(flags.out)
                                  ? gemm::tuning_table::load(flags.out)
                                  : gemm::tuning_table{};
-  toolkit::backend& device = device_of(flags);
-  toolkit::require_timing(device, shapes);
+  backends::backend& device = device_of(flags);
+  harness::require_timing(device, shapes);
 
   std::string log = "M,N,K,kernel,split_k,us,predicted_us,correct\n";
   int seen = 0;
@@ -30,8 +30,8 @@ int run_tune(const tune_flags& flags, bool json) {
       fmt::print(stderr, "{}: already in the table\n", label);
       continue;
     }
-    const std::vector<toolkit::tuning_result> results =
-        toolkit::tune(device, what, options_of(flags), flags.candidates);
+    const std::vector<harness::tuning_result> results =
+        harness::tune(device, what, options_of(flags), flags.candidates);
     for (const auto& [candidate, microseconds, correct] : results) {
       log += fmt::format("{},{},{},{},{},{:.3f},{:.3f},{}\n", what.m, what.n, what.k,
                          candidate.kernel_name(), candidate.splits, microseconds, candidate.cost,
@@ -39,7 +39,7 @@ int run_tune(const tune_flags& flags, bool json) {
       if (!correct) fmt::print(stderr, "{}: WRONG result from {}\n", label, describe(candidate));
       wrong += correct ? 0 : 1;
     }
-    if (const toolkit::tuning_result& best = results.front(); best.correct) {
+    if (const harness::tuning_result& best = results.front(); best.correct) {
       table.add({device.model(), what, best.candidate.kernel_name(), best.candidate.splits,
                  best.microseconds});
       table.save(flags.out);

@@ -7,11 +7,11 @@
 
 #include <mutex>
 
+#include "backends/backend.hpp"
+#include "descriptors/check.hpp"
 #include "tdm/gemm/shuffle.hpp"
 #include "tdm/gemm/tuning.hpp"
 #include "tdm/version.hpp"
-#include "toolkit/backend.hpp"
-#include "toolkit/descriptor_check.hpp"
 
 namespace {
 
@@ -29,7 +29,7 @@ void* pointer(std::int64_t address) { return reinterpret_cast<void*>(address); }
 /// A plan and the device that it is for.
 class product {
  public:
-  product(toolkit::backend& device, const std::array<std::int64_t, 4>& sizes,
+  product(backends::backend& device, const std::array<std::int64_t, 4>& sizes,
           const std::string& format, const std::string& output, const gemm::options& how,
           const std::string& table)
       : device_(device) {
@@ -76,7 +76,7 @@ class product {
   }
 
  private:
-  toolkit::backend& device_;
+  backends::backend& device_;
   gemm::plan chosen_;
 };
 
@@ -91,7 +91,7 @@ void bind_gemm(nb::module_& m) {
             gemm::options how{
                 .split_k = split_k, .batch_invariant = batch_invariant, .clusters = clusters};
             if (fused) how.reduce = *fused ? gemm::reduction::fused : gemm::reduction::workspace;
-            toolkit::backend& opened = toolkit::open_backend(device);
+            backends::backend& opened = backends::open_backend(device);
             opened.select(ordinal);
             new (self) product(opened, sizes, format, output, how, table);
           },
@@ -126,8 +126,8 @@ void bind_formats(nb::module_& m) {
   });
 }
 
-toolkit::descriptor_entry only_descriptor(const std::string& text) {
-  const toolkit::descriptor_file file = toolkit::parse_descriptors(text);
+descriptors::descriptor_entry only_descriptor(const std::string& text) {
+  const descriptors::descriptor_file file = descriptors::parse_descriptors(text);
   detail::require_range<std::size_t>("the number of descriptors", file.entries.size(), 1, 1);
   if (!file.ignored_keys.empty())
     throw invalid_argument("there is no key '" + file.ignored_keys[0] + "'");
@@ -137,19 +137,19 @@ toolkit::descriptor_entry only_descriptor(const std::string& text) {
 /// Descriptors come and go as text.
 void bind_descriptors(nb::module_& m) {
   m.def("encode", [](const std::string& text) {
-    return toolkit::to_json(toolkit::words_of(only_descriptor(text))).dump();
+    return descriptors::to_json(descriptors::words_of(only_descriptor(text))).dump();
   });
   m.def("decode", [](const std::string& text) {
-    return toolkit::to_json(decode(toolkit::words_of(only_descriptor(text)))).dump();
+    return descriptors::to_json(decode(descriptors::words_of(only_descriptor(text)))).dump();
   });
   m.def(
       "check",
       [](const std::string& text, const std::string& cluster, std::optional<bool> store,
          bool early_silicon) {
         validation_context context{.early_silicon = early_silicon};
-        if (!cluster.empty()) context.cluster_size = toolkit::parse_cluster(cluster);
+        if (!cluster.empty()) context.cluster_size = descriptors::parse_cluster(cluster);
         if (store) context.way = *store ? direction::store : direction::load;
-        return toolkit::findings_of(only_descriptor(text), context).dump();
+        return descriptors::findings_of(only_descriptor(text), context).dump();
       },
       "text"_a, "cluster"_a, "store"_a.none(), "early_silicon"_a);
 }

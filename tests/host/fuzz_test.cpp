@@ -3,9 +3,9 @@
 
 #include <random>
 
+#include "descriptors/check.hpp"
 #include "io/array.hpp"
 #include "io/table.hpp"
-#include "toolkit/descriptor_check.hpp"
 
 namespace {
 
@@ -44,9 +44,9 @@ void fuzz(const std::string& good, Reader read) {
 }
 
 void check_and_draw(const std::string& text) {
-  for (const toolkit::descriptor_entry& entry : toolkit::parse_descriptors(text).entries) {
-    toolkit::findings_of(entry, {});
-    toolkit::descriptor_map(decode(toolkit::words_of(entry)), direction::load, entry.name);
+  for (const descriptors::descriptor_entry& entry : descriptors::parse_descriptors(text).entries) {
+    descriptors::findings_of(entry, {});
+    descriptors::descriptor_map(decode(descriptors::words_of(entry)), direction::load, entry.name);
   }
 }
 

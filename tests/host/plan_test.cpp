@@ -4,8 +4,8 @@
 #include <random>
 
 #include "io/file.hpp"
+#include "io/process.hpp"
 #include "tdm/gemm/tuning.hpp"
-#include "toolkit/process.hpp"
 
 namespace {
 
@@ -107,7 +107,7 @@ TEST(Formats, Of450Combinations86AreAdmitted) {
 }
 
 tuning_table table_with(const std::string& rows) {
-  const tdm::toolkit::temporary_file file;
+  const tdm::io::temporary_file file;
   tdm::io::write_file(
       file.path(),
       "version,arch,cu_count,M,N,K,batch,format,out_type,layout,kernel,split_k,us\n" + rows);
@@ -126,7 +126,7 @@ TEST(Tuning, ARowDecidesItsOwnProblemOnly) {
 }
 
 TEST(Tuning, ItIsSavedAsItWasRead) {
-  const tdm::toolkit::temporary_file file;
+  const tdm::io::temporary_file file;
   table_with(first_version).save(file.path());
   EXPECT_THAT(tdm::io::read_file(file.path()), ::testing::EndsWith(first_version));
 }

@@ -3,9 +3,9 @@
 
 #include <memory>
 
-#include "toolkit/peer.hpp"
+#include "backends/peer.hpp"
 
-namespace tdm::toolkit {
+namespace tdm::backends {
 namespace {
 
 constexpr std::size_t workspace_bytes = std::size_t{32} << 20;  // What NVIDIA advises for Hopper.
@@ -48,11 +48,11 @@ struct description {
 };
 
 }  // namespace
-}  // namespace tdm::toolkit
+}  // namespace tdm::backends
 
 extern "C" __attribute__((visibility("default"))) void tdm_peer_gemms(
-    const tdm::gemm::problem& what, std::vector<tdm::toolkit::peer_gemm>& gemms) {
-  using namespace tdm::toolkit;
+    const tdm::gemm::problem& what, std::vector<tdm::backends::peer_gemm>& gemms) {
+  using namespace tdm::backends;
   static const handles s;
   const cudaDataType type = what.output == tdm::gemm::data_type::f16 ? CUDA_R_16F : CUDA_R_16BF;
   const auto m = static_cast<int>(what.m);

@@ -1,4 +1,4 @@
-#include "toolkit/gemm_job.hpp"
+#include "harness/gemm_job.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -9,7 +9,7 @@
 #include "io/file.hpp"
 #include "tdm/gemm/shuffle.hpp"
 
-namespace tdm::toolkit {
+namespace tdm::harness {
 namespace {
 
 using gemm::data_type;
@@ -166,7 +166,7 @@ gemm_inputs read_inputs(const std::string& a, const std::string& b, const std::s
   return {std::move(left.values), std::move(right.values), std::move(vector.values)};
 }
 
-gemm_outcome run_gemm(backend& device, const gemm::plan& chosen, gemm_inputs inputs,
+gemm_outcome run_gemm(backends::backend& device, const gemm::plan& chosen, gemm_inputs inputs,
                       gemm::rounding rounding) {
   const gemm::problem& p = chosen.problem;
   check_host_size(p);
@@ -198,4 +198,4 @@ gemm_outcome run_gemm(backend& device, const gemm::plan& chosen, gemm_inputs inp
   return outcome;
 }
 
-}  // namespace tdm::toolkit
+}  // namespace tdm::harness

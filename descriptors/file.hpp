@@ -4,7 +4,7 @@
 #include "io/json.hpp"
 #include "tdm/descriptor.hpp"
 
-namespace tdm::toolkit {
+namespace tdm::descriptors {
 
 using io::json;
 
@@ -39,4 +39,4 @@ descriptor words_of(const descriptor_entry& entry);
 json to_json(const descriptor_fields& fields);
 json to_json(const descriptor& words);
 
-}  // namespace tdm::toolkit
+}  // namespace tdm::descriptors

@@ -1,11 +1,11 @@
 // One GEMM from floats on the host to a checked result.
 #pragma once
 
+#include "backends/backend.hpp"
+#include "harness/reference.hpp"
 #include "io/array.hpp"
-#include "toolkit/backend.hpp"
-#include "toolkit/reference.hpp"
 
-namespace tdm::toolkit {
+namespace tdm::harness {
 
 /// Of each of A, B and C, which the host holds as floats.
 inline constexpr std::int64_t max_host_elements = std::int64_t{1} << 30;
@@ -32,7 +32,7 @@ struct gemm_outcome {
 
 /// Converts the inputs to the plan's format, runs it, and compares with the float64 product of the
 /// converted values.
-gemm_outcome run_gemm(backend& device, const gemm::plan& chosen, gemm_inputs inputs,
+gemm_outcome run_gemm(backends::backend& device, const gemm::plan& chosen, gemm_inputs inputs,
                       gemm::rounding rounding = {});
 
-}  // namespace tdm::toolkit
+}  // namespace tdm::harness

@@ -1,10 +1,10 @@
 // Checks the descriptors of files, and reports as text, JSON or JUnit.
 #pragma once
 
+#include "descriptors/file.hpp"
 #include "tdm/validate.hpp"
-#include "toolkit/descriptor_file.hpp"
 
-namespace tdm::toolkit {
+namespace tdm::descriptors {
 
 /// "X", "XxY" or "XxYxZ": the number of workgroups.
 int parse_cluster(std::string_view text);
@@ -45,4 +45,4 @@ class check_report {
 std::string descriptor_map(const descriptor_fields& fields, direction way,
                            const std::string& title);
 
-}  // namespace tdm::toolkit
+}  // namespace tdm::descriptors

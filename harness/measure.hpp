@@ -3,10 +3,10 @@
 
 #include <optional>
 
-#include "toolkit/backend.hpp"
-#include "toolkit/peer.hpp"
+#include "backends/backend.hpp"
+#include "backends/peer.hpp"
 
-namespace tdm::toolkit {
+namespace tdm::harness {
 
 struct listed_shape {
   std::string set;  ///< The file's own label, if it has that column.
@@ -17,27 +17,27 @@ struct listed_shape {
 std::vector<listed_shape> read_shapes(const std::string& path, const gemm::problem& pattern);
 
 /// Throws unless the device is real and every shape can be timed.
-void require_timing(const backend& device, const std::vector<listed_shape>& shapes);
+void require_timing(const backends::backend& device, const std::vector<listed_shape>& shapes);
 
 /// Random operands for one problem. Launches take turns over copies of the weights that fill
 /// 256 MB, or over 400 copies if that is less, so that they come from memory and not from L2.
 class timing_rig {
  public:
-  timing_rig(backend& device, const gemm::problem& what);
+  timing_rig(backends::backend& device, const gemm::problem& what);
 
-  launcher ours(const gemm::plan& chosen);
-  launcher theirs(const peer_gemm& gemm);
+  backends::launcher ours(const gemm::plan& chosen);
+  backends::launcher theirs(const backends::peer_gemm& gemm);
 
   /// Runs it once, and compares a spread of elements with the float64 product. All must be finite.
-  bool is_correct(const launcher& candidate, const gemm::plan& chosen);
+  bool is_correct(const backends::launcher& candidate, const gemm::plan& chosen);
 
   /// Median microseconds of each.
-  std::vector<double> time(const std::vector<launcher>& rivals, int replays);
+  std::vector<double> time(const std::vector<backends::launcher>& rivals, int replays);
 
  private:
   [[nodiscard]] const void* weights(int launch) const;
 
-  backend& device_;
+  backends::backend& device_;
   gemm::problem problem_;
   std::vector<float> a_values_, b_values_;
   std::size_t b_pitch_;
@@ -55,7 +55,7 @@ struct benchmark_row {
   bool correct = true;
 };
 
-benchmark_row benchmark(backend& device, const gemm::plan& chosen, bool with_cublas);
+benchmark_row benchmark(backends::backend& device, const gemm::plan& chosen, bool with_cublas);
 
 struct tuning_result {
   gemm::plan candidate;
@@ -64,7 +64,7 @@ struct tuning_result {
 };
 
 /// Measures up to `most` of the planner's candidates. The fastest correct one comes first.
-std::vector<tuning_result> tune(backend& device, const gemm::problem& what,
+std::vector<tuning_result> tune(backends::backend& device, const gemm::problem& what,
                                 const gemm::options& how, int most);
 
-}  // namespace tdm::toolkit
+}  // namespace tdm::harness

@@ -1,8 +1,5 @@
-add_library(tdm_toolkit STATIC
-  backend.cpp descriptor_check.cpp descriptor_file.cpp descriptor_map.cpp gemm_job.cpp measure.cpp
-  pasted_words.cpp process.cpp reference.cpp selftest.cpp simulation.cpp
-  $<TARGET_OBJECTS:tdm_gemm_host>)
-target_link_libraries(tdm_toolkit PUBLIC tdm_io Threads::Threads ${CMAKE_DL_LIBS})
+add_library(tdm_backends STATIC backend.cpp $<TARGET_OBJECTS:tdm_gemm_host>)
+target_link_libraries(tdm_backends PUBLIC tdm_io Threads::Threads ${CMAKE_DL_LIBS})
 
 function(tdm_add_backend name arch)
   add_library(tdm_backend_${name} MODULE)

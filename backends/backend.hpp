@@ -7,7 +7,7 @@
 
 #include "tdm/gemm/gemm.hpp"
 
-namespace tdm::toolkit {
+namespace tdm::backends {
 
 /// Queues launch number `i` on a stream.
 using launcher = std::function<void(int i, void* stream)>;
@@ -64,4 +64,4 @@ void* companion_function(const std::string& file, const char* function, const st
 inline constexpr const char* simulator_needs =
     "LLVM 22, the HIP headers and a clang that knows gfx1250";
 
-}  // namespace tdm::toolkit
+}  // namespace tdm::backends

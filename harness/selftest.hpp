@@ -5,7 +5,7 @@
 
 #include "io/json.hpp"
 
-namespace tdm::toolkit {
+namespace tdm::harness {
 
 struct selftest_options {
   std::string device;
@@ -20,4 +20,4 @@ struct selftest_options {
 io::json run_selftest(const selftest_options& options,
                       const std::function<void(const io::json&)>& progress);
 
-}  // namespace tdm::toolkit
+}  // namespace tdm::harness

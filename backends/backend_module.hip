@@ -3,14 +3,14 @@
 
 #include <algorithm>
 
-#include "toolkit/backend.hpp"
+#include "backends/backend.hpp"
 
 #if TDM_HIP
 /// Only the stand-in defines this.
 extern "C" __attribute__((weak, visibility("default"))) int tdm_sim_error_count();
 #endif
 
-namespace tdm::toolkit {
+namespace tdm::backends {
 namespace {
 
 template <class Handle, auto Destroy>
@@ -157,8 +157,8 @@ class runtime_backend final : public backend {
 };
 
 }  // namespace
-}  // namespace tdm::toolkit
+}  // namespace tdm::backends
 
-extern "C" __attribute__((visibility("default"))) tdm::toolkit::backend* tdm_open_backend() {
-  return new tdm::toolkit::runtime_backend;
+extern "C" __attribute__((visibility("default"))) tdm::backends::backend* tdm_open_backend() {
+  return new tdm::backends::runtime_backend;
 }

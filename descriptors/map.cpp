@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "descriptors/check.hpp"
 #include "io/xml.hpp"
-#include "toolkit/descriptor_check.hpp"
 
-namespace tdm::toolkit {
+namespace tdm::descriptors {
 namespace {
 
 constexpr std::size_t max_rows = 128;
@@ -120,4 +120,4 @@ std::string descriptor_map(const descriptor_fields& f, direction way, const std:
       y + 30, body);
 }
 
-}  // namespace tdm::toolkit
+}  // namespace tdm::descriptors

@@ -1,11 +1,11 @@
-#include "toolkit/descriptor_check.hpp"
+#include "descriptors/check.hpp"
 
 #include <fmt/format.h>
 
 #include "io/file.hpp"
 #include "io/xml.hpp"
 
-namespace tdm::toolkit {
+namespace tdm::descriptors {
 namespace {
 
 std::string line_of(const json& found) {
@@ -125,4 +125,4 @@ std::string check_report::junit() const {
       all_.size(), failures, cases);
 }
 
-}  // namespace tdm::toolkit
+}  // namespace tdm::descriptors

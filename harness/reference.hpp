@@ -6,7 +6,7 @@
 
 #include "tdm/gemm/plan.hpp"
 
-namespace tdm::toolkit {
+namespace tdm::harness {
 
 std::vector<std::uint8_t> narrowed(std::span<const float> values, gemm::data_type type);
 std::vector<float> widened(std::span<const std::uint8_t> bytes, gemm::data_type type);
@@ -28,4 +28,4 @@ error_summary compare_with_reference(const gemm::plan& chosen, std::span<const f
                                      std::span<const float> c,
                                      std::int64_t budget = std::int64_t{1} << 33);
 
-}  // namespace tdm::toolkit
+}  // namespace tdm::harness

@@ -2,18 +2,18 @@
 #pragma once
 
 #include "io/json.hpp"
+#include "io/process.hpp"
 #include "sim/options.hpp"
-#include "toolkit/process.hpp"
 
-namespace tdm::toolkit {
+namespace tdm::sim {
 
 /// The same request, with the simulator standing in for the HIP runtime.
-process_request on_simulator(process_request request, const sim::options& settings);
+io::process_request on_simulator(io::process_request request, const sim::options& settings);
 
 class simulation {
  public:
   /// Runs the program. The simulator prints its findings as it goes.
-  simulation(const process_request& request, sim::options settings);
+  simulation(const io::process_request& request, sim::options settings);
 
   /// 1 if there was an error, or with `strict` a warning; otherwise the program's own.
   [[nodiscard]] int status(bool strict) const;
@@ -36,4 +36,4 @@ class simulation {
   bool counted_conflicts_;
 };
 
-}  // namespace tdm::toolkit
+}  // namespace tdm::sim

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <charconv>
 
+#include "descriptors/file.hpp"
 #include "io/file.hpp"
-#include "toolkit/descriptor_file.hpp"
 
-namespace tdm::toolkit {
+namespace tdm::descriptors {
 namespace {
 
 using dwords = std::vector<std::uint32_t>;
@@ -88,4 +88,4 @@ std::vector<descriptor> parse_pasted_words(std::string_view text) {
       all[0].size()));
 }
 
-}  // namespace tdm::toolkit
+}  // namespace tdm::descriptors

@@ -1,4 +1,4 @@
-#include "toolkit/simulation.hpp"
+#include "sim/driver/simulation.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -6,11 +6,13 @@
 #include <algorithm>
 #include <fstream>
 
-#include "toolkit/backend.hpp"
-#include "toolkit/descriptor_file.hpp"
+#include "backends/backend.hpp"
+#include "descriptors/file.hpp"
 
-namespace tdm::toolkit {
+namespace tdm::sim {
 namespace {
+
+using io::json;
 
 void add_counts(json& total, const json& more) {
   for (const auto& [key, value] : more.items()) {
@@ -93,9 +95,9 @@ class trace_writer {
 
 }  // namespace
 
-process_request on_simulator(process_request request, const sim::options& settings) {
+io::process_request on_simulator(io::process_request request, const sim::options& settings) {
   namespace names = sim::environment;
-  const std::string library = companion("libtdm_sim.so", simulator_needs);
+  const std::string library = backends::companion("libtdm_sim.so", backends::simulator_needs);
   const auto extended = [](const char* name, const std::string& with, bool first) {
     const char* old = std::getenv(name);
     return old == nullptr || *old == '\0' ? with : first ? with + ":" + old : old + (":" + with);
@@ -121,11 +123,11 @@ process_request on_simulator(process_request request, const sim::options& settin
   return request;
 }
 
-simulation::simulation(const process_request& request, sim::options settings)
+simulation::simulation(const io::process_request& request, sim::options settings)
     : counted_conflicts_(settings.count_conflicts) {
-  const temporary_file log;
+  const io::temporary_file log;
   settings.log = log.path();
-  program_status_ = run_process(on_simulator(request, settings)).status;
+  program_status_ = io::run_process(on_simulator(request, settings)).status;
   std::ifstream lines(log.path());
   for (std::string line; std::getline(lines, line);) {
     // A program that is killed may leave half a line.
@@ -210,12 +212,12 @@ json simulation::descriptors() const {
       json entry{{"kernel", line["launch"]["kernel"]},
                  {"cluster_size", cluster[0] * cluster[1] * cluster[2]}};
       entry.update(issued);
-      entry["words"] = to_json(words);
-      entry["fields"] = to_json(decode(words));
+      entry["words"] = descriptors::to_json(words);
+      entry["fields"] = descriptors::to_json(decode(words));
       all.push_back(std::move(entry));
     }
   }
-  return {{"version", descriptor_file_version}, {"descriptors", all}};
+  return {{"version", descriptors::descriptor_file_version}, {"descriptors", all}};
 }
 
-}  // namespace tdm::toolkit
+}  // namespace tdm::sim

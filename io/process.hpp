@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace tdm::toolkit {
+namespace tdm::io {
 
 struct process_request {
   std::vector<std::string> command;
@@ -37,4 +37,4 @@ class temporary_file {
   std::string path_;
 };
 
-}  // namespace tdm::toolkit
+}  // namespace tdm::io

@@ -1,4 +1,4 @@
-#include "toolkit/process.hpp"
+#include "io/process.hpp"
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -13,7 +13,7 @@
 
 #include "tdm/error.hpp"
 
-namespace tdm::toolkit {
+namespace tdm::io {
 namespace {
 
 std::vector<char*> pointers_to(std::vector<std::string>& strings) {
@@ -78,4 +78,4 @@ temporary_file::temporary_file() : path_(std::filesystem::temp_directory_path() 
 
 temporary_file::~temporary_file() { std::remove(path_.c_str()); }
 
-}  // namespace tdm::toolkit
+}  // namespace tdm::io

@@ -1,4 +1,4 @@
-#include "toolkit/backend.hpp"
+#include "backends/backend.hpp"
 
 #include <dlfcn.h>
 
@@ -7,7 +7,7 @@
 #include <map>
 #include <mutex>
 
-namespace tdm::toolkit {
+namespace tdm::backends {
 namespace {
 
 namespace fs = std::filesystem;
@@ -80,4 +80,4 @@ backend& open_backend(const std::string& device) {
   return *found;
 }
 
-}  // namespace tdm::toolkit
+}  // namespace tdm::backends

@@ -1,12 +1,12 @@
-#include "toolkit/measure.hpp"
+#include "harness/measure.hpp"
 
 #include <algorithm>
 #include <cmath>
 
+#include "harness/gemm_job.hpp"
 #include "io/table.hpp"
-#include "toolkit/gemm_job.hpp"
 
-namespace tdm::toolkit {
+namespace tdm::harness {
 namespace {
 
 constexpr std::size_t rotation_bytes = std::size_t{256} << 20;
@@ -32,7 +32,7 @@ std::vector<listed_shape> read_shapes(const std::string& path, const gemm::probl
   return shapes;
 }
 
-void require_timing(const backend& device, const std::vector<listed_shape>& shapes) {
+void require_timing(const backends::backend& device, const std::vector<listed_shape>& shapes) {
   if (device.simulated()) {
     throw invalid_argument(
         "timing needs a real GPU: the simulator counts instructions, and knows nothing of time");
@@ -43,7 +43,7 @@ void require_timing(const backend& device, const std::vector<listed_shape>& shap
   }
 }
 
-timing_rig::timing_rig(backend& device, const gemm::problem& what)
+timing_rig::timing_rig(backends::backend& device, const gemm::problem& what)
     : device_(device), problem_(what) {
   gemm_inputs values = random_inputs(what, 1, false);
   const gemm::data_type type =
@@ -68,18 +68,18 @@ timing_rig::timing_rig(backend& device, const gemm::problem& what)
 
 const void* timing_rig::weights(int launch) const { return b_ + launch % copies_ * b_pitch_; }
 
-launcher timing_rig::ours(const gemm::plan& chosen) {
+backends::launcher timing_rig::ours(const gemm::plan& chosen) {
   return [this, chosen, scratch = device_.allocate(chosen.workspace_bytes)](int i, void* stream) {
     device_.run(chosen, {.a = {a_}, .b = {weights(i)}, .c = {c_}},
                 {scratch.get(), chosen.workspace_bytes}, stream);
   };
 }
 
-launcher timing_rig::theirs(const peer_gemm& gemm) {
+backends::launcher timing_rig::theirs(const backends::peer_gemm& gemm) {
   return [this, gemm](int i, void* stream) { gemm(a_, weights(i), c_, stream); };
 }
 
-bool timing_rig::is_correct(const launcher& candidate, const gemm::plan& chosen) {
+bool timing_rig::is_correct(const backends::launcher& candidate, const gemm::plan& chosen) {
   std::vector<std::uint8_t> result(problem_.m * problem_.n * size_of(problem_.output));
   device_.fill(c_, 0xff, result.size());
   candidate(0, nullptr);
@@ -90,31 +90,31 @@ bool timing_rig::is_correct(const launcher& candidate, const gemm::plan& chosen)
          compare_with_reference(chosen, a_values_, b_values_, {}, c, 256 * problem_.k).wrong == 0;
 }
 
-std::vector<double> timing_rig::time(const std::vector<launcher>& rivals, int replays) {
+std::vector<double> timing_rig::time(const std::vector<backends::launcher>& rivals, int replays) {
   return device_.time(rivals, (min_launches + copies_ - 1) / copies_ * copies_, replays);
 }
 
-benchmark_row benchmark(backend& device, const gemm::plan& chosen, bool with_cublas) {
+benchmark_row benchmark(backends::backend& device, const gemm::plan& chosen, bool with_cublas) {
   timing_rig rig(device, chosen.problem);
   gemm::options invariant = chosen.asked;
   invariant.batch_invariant = true;
   invariant.kernel.clear();
-  std::vector<launcher> rivals{rig.ours(chosen),
-                               rig.ours(gemm::make_plan(chosen.problem, chosen.device, invariant))};
+  std::vector<backends::launcher> rivals{
+      rig.ours(chosen), rig.ours(gemm::make_plan(chosen.problem, chosen.device, invariant))};
   benchmark_row row{
       chosen, 0, 0, {}, {}, rig.is_correct(rivals[0], chosen) && rig.is_correct(rivals[1], chosen)};
   if (with_cublas) {
-    std::vector<peer_gemm> gemms;
-    reinterpret_cast<peer_factory>(companion_function("peer_cublas.so", "tdm_peer_gemms",
-                                                      "nvcc 13 and cuBLAS"))(chosen.problem, gemms);
+    std::vector<backends::peer_gemm> gemms;
+    reinterpret_cast<backends::peer_factory>(backends::companion_function(
+        "peer_cublas.so", "tdm_peer_gemms", "nvcc 13 and cuBLAS"))(chosen.problem, gemms);
     // cuBLAS may keep its partial sums in the output's type, so it is held to that.
     gemm::plan lenient = chosen;
     lenient.splits = 2;
     lenient.fused = false;
     lenient.partials = gemm::data_type::bf16;
-    std::vector<launcher> suggested;
+    std::vector<backends::launcher> suggested;
     suggested.reserve(gemms.size());
-    for (const peer_gemm& each : gemms) suggested.push_back(rig.theirs(each));
+    for (const backends::peer_gemm& each : gemms) suggested.push_back(rig.theirs(each));
     rivals.push_back(suggested.front());
     suggested.erase(suggested.begin());
     if (!suggested.empty()) {
@@ -132,13 +132,13 @@ benchmark_row benchmark(backend& device, const gemm::plan& chosen, bool with_cub
   return row;
 }
 
-std::vector<tuning_result> tune(backend& device, const gemm::problem& what,
+std::vector<tuning_result> tune(backends::backend& device, const gemm::problem& what,
                                 const gemm::options& how, int most) {
   timing_rig rig(device, what);
   std::vector<tuning_result> results;
   for (const gemm::plan& candidate : gemm::candidate_plans(what, device.model(), how)) {
     if (std::ssize(results) == most) break;
-    const launcher launch = rig.ours(candidate);
+    const backends::launcher launch = rig.ours(candidate);
     const bool correct = rig.is_correct(launch, candidate);
     results.push_back({candidate, correct ? rig.time({launch}, quick_replays)[0] : 0, correct});
   }
@@ -149,4 +149,4 @@ std::vector<tuning_result> tune(backend& device, const gemm::problem& what,
   return results;
 }
 
-}  // namespace tdm::toolkit
+}  // namespace tdm::harness

@@ -1,4 +1,4 @@
-#include "toolkit/reference.hpp"
+#include "harness/reference.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -8,7 +8,7 @@
 
 #include "tdm/gemm/quantise.hpp"
 
-namespace tdm::toolkit {
+namespace tdm::harness {
 namespace {
 
 using gemm::data_type;
@@ -159,4 +159,4 @@ error_summary compare_with_reference(const gemm::plan& chosen, std::span<const f
   return all;
 }
 
-}  // namespace tdm::toolkit
+}  // namespace tdm::harness

@@ -1,19 +1,19 @@
-#include "toolkit/selftest.hpp"
+#include "harness/selftest.hpp"
 
 #include <sstream>
 
+#include "backends/backend.hpp"
 #include "io/file.hpp"
+#include "sim/driver/simulation.hpp"
 #include "tdm/version.hpp"
-#include "toolkit/backend.hpp"
-#include "toolkit/simulation.hpp"
 
-namespace tdm::toolkit {
+namespace tdm::harness {
 namespace {
 
 using io::json;
 
 struct attempt {
-  process_result result;
+  io::process_result result;
   std::string output;
 };
 
@@ -21,19 +21,20 @@ struct attempt {
 class check_program {
  public:
   check_program(const std::string& device, int time_limit_seconds)
-      : path_(device == "nvidia" ? companion("selftest_hopper", "nvcc 13")
-                                 : companion("selftest_gfx1250", simulator_needs)),
+      : path_(device == "nvidia"
+                  ? backends::companion("selftest_hopper", "nvcc 13")
+                  : backends::companion("selftest_gfx1250", backends::simulator_needs)),
         time_limit_seconds_(time_limit_seconds) {}
 
   [[nodiscard]] attempt run(const std::string& argument, bool simulated,
                             bool checked = true) const {
-    const temporary_file output;
-    const temporary_file log;
-    process_request request{.command = {path_, argument},
-                            .output_file = output.path(),
-                            .time_limit_seconds = time_limit_seconds_};
-    if (simulated) request = on_simulator(request, {.check = checked, .log = log.path()});
-    attempt done{run_process(request), std::string(io::trimmed(io::read_file(output.path())))};
+    const io::temporary_file output;
+    const io::temporary_file log;
+    io::process_request request{.command = {path_, argument},
+                                .output_file = output.path(),
+                                .time_limit_seconds = time_limit_seconds_};
+    if (simulated) request = sim::on_simulator(request, {.check = checked, .log = log.path()});
+    attempt done{io::run_process(request), std::string(io::trimmed(io::read_file(output.path())))};
     if (done.result.status == 0 && done.output.find("tdm sim: error") != std::string::npos)
       done.result.status = 1;
     return done;
@@ -71,10 +72,10 @@ json probe(const check_program& program, const std::string& name, bool simulated
 
 json run_selftest(const selftest_options& options,
                   const std::function<void(const json&)>& progress) {
-  const std::string device = options.device.empty() ? default_device() : options.device;
+  const std::string device = options.device.empty() ? backends::default_device() : options.device;
   const bool simulated = device == "sim";
   json report{{"tdm", TDM_VERSION},
-              {"device", open_backend(device).name()},
+              {"device", backends::open_backend(device).name()},
               {"simulated", simulated},
               {"ok", true}};
   const check_program program(device, options.time_limit_seconds);
@@ -108,4 +109,4 @@ json run_selftest(const selftest_options& options,
   return report;
 }
 
-}  // namespace tdm::toolkit
+}  // namespace tdm::harness

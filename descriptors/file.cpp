@@ -1,4 +1,4 @@
-#include "toolkit/descriptor_file.hpp"
+#include "descriptors/file.hpp"
 
 #include <fmt/format.h>
 
@@ -9,7 +9,7 @@
 
 #include "io/file.hpp"
 
-namespace tdm::toolkit {
+namespace tdm::descriptors {
 namespace {
 
 std::size_t edit_distance(std::string_view a, std::string_view b) {
@@ -306,4 +306,4 @@ json to_json(const descriptor& words) {
   return groups;
 }
 
-}  // namespace tdm::toolkit
+}  // namespace tdm::descriptors
