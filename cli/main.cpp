@@ -192,6 +192,10 @@ class command_line {
                "Print instructions, bytes and bank conflicts for each kernel");
     c.add_flag("--no-check", sim_.no_check, "Do not look for races and broken rules");
     c.add_flag("--strict", sim_.strict, "Warnings fail too");
+    c.add_option("--device-model", sim_.settings.device_model,
+                 "The chip's revision, or b0 under a runtime without clusters; default b0")
+        ->envname(tdm::sim::environment::device_model)
+        ->check(CLI::IsMember(tdm::sim::device_models));
     c.add_option("--threads", sim_.settings.threads, "Default: one for each core")
         ->check(CLI::Range(1, 1024));
     c.add_option("--max-instructions", sim_.settings.max_instructions,

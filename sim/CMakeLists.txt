@@ -1,7 +1,7 @@
 # The code-object reader, which `tdm isa` shares.
 add_library(tdm_code OBJECT
-  code/assembly.cpp code/bundle.cpp code/code_object.cpp code/disassembly.cpp code/imports.cpp
-  exec/instruction.cpp)
+  code/assembly.cpp code/bundle.cpp code/call_graph.cpp code/code_object.cpp code/disassembly.cpp
+  code/imports.cpp exec/instruction.cpp)
 target_include_directories(tdm_code SYSTEM PRIVATE "${TDM_LLVM_INCLUDE_DIR}")
 target_link_libraries(tdm_code PUBLIC tdm_internal "${TDM_LLVM_LIBRARY}")
 

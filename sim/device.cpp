@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "sim/log.hpp"
@@ -28,6 +29,12 @@ options from_environment() {
   read(environment::threads, settings.threads);
   read(environment::max_instructions, settings.max_instructions);
   if (const char* path = std::getenv(environment::log)) settings.log = path;
+  if (const char* model = std::getenv(environment::device_model)) settings.device_model = model;
+  if (std::ranges::find(device_models, settings.device_model) == device_models.end()) {
+    fmt::print(stderr, "tdm sim: {} is '{}'; it must be one of {}\n", environment::device_model,
+               settings.device_model, fmt::join(device_models, ", "));
+    std::_Exit(2);
+  }
   return settings;
 }
 
@@ -50,6 +57,37 @@ void check_shape(const launch_shape& shape, std::uint64_t lds_bytes) {
                      fmt::format("a multiple of the cluster's {}", shape.cluster[axis]));
     }
   }
+}
+
+/// Refuses a launch that disagrees with what its kernel was built for, or with the device.
+void check_request(const launch_request& request, const options& settings) {
+  const kernel_info& kernel = *request.kernel.info;
+  if (request.dynamic_lds < kernel.dynamic_lds_bytes) {
+    throw invalid_argument(
+        fmt::format("{} uses {} bytes of dynamic LDS, but the launch gives it {}", kernel.name,
+                    kernel.dynamic_lds_bytes, request.dynamic_lds));
+  }
+  if (request.cluster && kernel.cluster && request.cluster != kernel.cluster) {
+    throw invalid_argument(fmt::format("{} is built for clusters of {}, but is launched with {}",
+                                       kernel.name, fmt::join(*kernel.cluster, "x"),
+                                       fmt::join(*request.cluster, "x")));
+  }
+  if ((request.cluster || kernel.cluster) && !settings.has_clusters()) {
+    throw invalid_argument(
+        fmt::format("{} is launched in clusters, which the device model {} does not have",
+                    kernel.name, settings.device_model));
+  }
+}
+
+finding scratch_warning(const kernel_info& kernel) {
+  return {
+      "uses-scratch",
+      severity::warning,
+      fmt::format("{} has {} bytes of scratch memory a lane, and spills {} VGPRs; a kernel that "
+                  "spills is reported to hang",
+                  kernel.name, kernel.scratch_bytes, kernel.spilled_vgprs),
+      {},
+      "build with -O2, use smaller tiles or fewer waves, and index local arrays by constants"};
 }
 
 std::uint64_t hidden_argument(std::string_view kind, const launch_shape& shape) {
@@ -115,6 +153,7 @@ std::shared_ptr<program> device::load(const embedded_code& image) {
 }
 
 std::shared_ptr<launch_shape> device::shape_of(const launch_request& request, int stream) {
+  check_request(request, settings_);
   auto shape = std::make_shared<launch_shape>();
   shape->code = request.kernel.code;
   shape->kernel = request.kernel.info;
@@ -141,6 +180,8 @@ bool device::launch(const launch_request& request, int stream) {
   std::memcpy(block.data(), arguments.data(), arguments.size());
 
   if (settings_.check) checker_.begin(shape);
+  if (settings_.check && shape->kernel->scratch_bytes != 0)
+    findings_.add(scratch_warning(*shape->kernel));
   sim::launch running{shape,
                       &settings_,
                       &memory_,

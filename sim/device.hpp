@@ -34,6 +34,7 @@ class device {
   /// Reads its options from the environment.
   device();
 
+  [[nodiscard]] const options& settings() const { return settings_; }
   address_space& memory() { return memory_; }
   /// Throws `std::bad_alloc`.
   void* allocate(std::uint64_t bytes);

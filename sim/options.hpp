@@ -1,13 +1,19 @@
 // How a simulation runs. `tdm sim` passes these to a program through its environment.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 
 namespace tdm::sim {
 
+/// The devices that the simulator can play. Both revisions of the chip call themselves gfx1250.
+/// "no-clusters" is revision B0 under a runtime that is too old to launch clusters.
+inline constexpr std::array<const char*, 3> device_models{"b0", "a0", "no-clusters"};
+
 struct options {
-  bool check = true;  ///< Look for races and broken rules.
+  std::string device_model = "b0";  ///< One of `device_models`.
+  bool check = true;                ///< Look for races and broken rules.
   bool count_conflicts = false;
   bool trace = false;
   bool record_descriptors = false;
@@ -16,9 +22,13 @@ struct options {
   std::uint64_t max_instructions = 200'000'000;
   /// Each launch appends a line of JSON here. If set, a fault that cannot go on ends the process.
   std::string log;
+
+  [[nodiscard]] bool is_a0() const { return device_model == "a0"; }
+  [[nodiscard]] bool has_clusters() const { return device_model == "b0"; }
 };
 
 namespace environment {
+inline constexpr const char* device_model = "TDM_SIM_DEVICE_MODEL";
 inline constexpr const char* check = "TDM_SIM_CHECK";
 inline constexpr const char* count_conflicts = "TDM_SIM_CONFLICTS";
 inline constexpr const char* trace = "TDM_SIM_TRACE";

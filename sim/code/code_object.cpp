@@ -5,12 +5,14 @@
 #include <llvm/Demangle/Demangle.h>
 #include <llvm/Object/ELFObjectFile.h>
 #include <llvm/Support/AMDHSAKernelDescriptor.h>
+#include <llvm/Support/Endian.h>
 
 #include <algorithm>
 #include <cstring>
 #include <map>
 #include <mutex>
 
+#include "sim/code/call_graph.hpp"
 #include "sim/code/llvm_error.hpp"
 
 namespace tdm::sim {
@@ -93,7 +95,6 @@ std::vector<symbol_info> read_symbols(const elf_file& file, std::uint64_t image_
   return all;
 }
 
-/// For each place in the image that holds an address, where in the image that points.
 std::map<std::uint64_t, std::uint64_t> read_relocations(const elf_file& file) {
   std::map<std::uint64_t, std::uint64_t> targets;
   const auto& elf = file.getELFFile();
@@ -130,6 +131,14 @@ std::vector<std::string> read_metadata(const elf_file& file) {
   return blobs;
 }
 
+/// Empty if there is no such section.
+llvm::StringRef section_named(const elf_file& file, llvm::StringRef name) {
+  for (const auto& section : file.sections()) {
+    if (unwrap(section.getName(), damaged) == name) return unwrap(section.getContents(), damaged);
+  }
+  return {};
+}
+
 kernel_info read_kernel(DocNode entry, const std::vector<symbol_info>& symbols,
                         std::string_view image) {
   kernel_info kernel;
@@ -142,6 +151,7 @@ kernel_info read_kernel(DocNode entry, const std::vector<symbol_info>& symbols,
   kernel.kernarg_bytes = number(entry, ".kernarg_segment_size");
   kernel.vgprs = number(entry, ".vgpr_count");
   kernel.sgprs = number(entry, ".sgpr_count");
+  kernel.spilled_vgprs = number(entry, ".vgpr_spill_count");
   kernel.max_threads = number(entry, ".max_flat_workgroup_size");
   kernel.wave_lanes = number(entry, ".wavefront_size") == 32 ? 32 : 64;
   DocNode stack = member(entry, ".uses_dynamic_stack", node_type::Boolean);
@@ -225,9 +235,47 @@ code_object::code_object(std::string bytes)
       }
     }
   }
+  read_dynamic_lds();
 }
 
 code_object::~code_object() = default;
+
+// The section .tdm.lds holds records of two 64-bit numbers: an address in the code, and the bytes
+// of dynamic LDS that are used there.
+void code_object::read_dynamic_lds() {
+  using llvm::support::endian::read64le;
+  std::map<const symbol_info*, std::uint64_t> needs;
+  for (auto rest = section_named(reader_->file, ".tdm.lds"); rest.size() >= 16;
+       rest = rest.drop_front(16)) {
+    // The linker leaves the records of discarded code with the address 0.
+    if (const symbol_info* user = symbol_at(read64le(rest.data())))
+      needs[user] = std::max(needs[user], read64le(rest.data() + 8));
+  }
+  for (kernel_info& kernel : kernels_) {
+    if (const auto own = needs.extract(symbol_at(kernel.entry)))
+      kernel.dynamic_lds_bytes = own.mapped();
+  }
+  // Records that are left belong to functions that were not inlined.
+  if (needs.empty()) return;
+  for (kernel_info& kernel : kernels_) {
+    for (const symbol_info* callee : reachable_symbols(*this, kernel))
+      kernel.dynamic_lds_bytes = std::max(kernel.dynamic_lds_bytes, needs[callee]);
+  }
+}
+
+// The section .tdm.traps holds records of a 64-bit address and a string, padded to 8 bytes.
+std::string code_object::trap_message(std::uint64_t address) const {
+  for (auto rest = section_named(reader_->file, ".tdm.traps"); rest.size() > 8;) {
+    const llvm::StringRef message = rest.drop_front(8).split('\0').first;
+    if (llvm::support::endian::read64le(rest.data()) == address) return message.str();
+    rest = rest.substr(llvm::alignTo(8 + message.size() + 1, 8));
+  }
+  return {};
+}
+
+std::map<std::uint64_t, std::uint64_t> code_object::relocations() const {
+  return read_relocations(reader_->file);
+}
 
 const symbol_info* code_object::symbol_at(std::uint64_t address) const {
   const auto after = std::ranges::upper_bound(symbols_, address, {}, &symbol_info::address);

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -27,10 +28,14 @@ struct kernel_info {
   std::vector<kernel_argument> arguments;
   unsigned kernarg_bytes = 0;
   unsigned lds_bytes = 0;
+  /// The largest `T` that the kernel, or a function that it calls, passes to `tdm::shared<T>()`.
+  /// It is 0 for code that was built without that record.
+  std::uint64_t dynamic_lds_bytes = 0;
   unsigned scratch_bytes = 0;  ///< For each lane.
   bool dynamic_stack = false;
   unsigned vgprs = 0;
   unsigned sgprs = 0;
+  unsigned spilled_vgprs = 0;
   unsigned max_threads = 0;
   unsigned wave_lanes = 0;
   std::optional<extent3> cluster;
@@ -71,6 +76,12 @@ class code_object {
   /// the symbol that a table entry is relocated to, or the bytes up to the next symbol.
   [[nodiscard]] std::string describe_unnamed(std::uint64_t address) const;
 
+  /// For each place in the image that holds an address, where in the image that points.
+  [[nodiscard]] std::map<std::uint64_t, std::uint64_t> relocations() const;
+
+  /// What the `s_trap` at this address was given to say. Empty if it has no message.
+  [[nodiscard]] std::string trap_message(std::uint64_t address) const;
+
   /// The segments as they lie in memory, before relocation.
   [[nodiscard]] std::string_view image() const { return image_; }
   /// Writes the image to `place`, relocated for that address.
@@ -80,6 +91,8 @@ class code_object {
   [[nodiscard]] std::vector<source_frame> source_of(std::uint64_t address) const;
 
  private:
+  void read_dynamic_lds();
+
   struct reader;
   std::string bytes_;
   std::unique_ptr<reader> reader_;

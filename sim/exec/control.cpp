@@ -117,9 +117,9 @@ action bind_control(const machine_instruction& code) {
   if (name == "s_endpgm") return end_wave;
   if (name == "s_trap") {
     return [](wave& w) {
-      w.stop_with("trap", "the kernel trapped",
-                  "see the check at this line; a tdm ring traps if the launch does not have the "
-                  "waves that its tags say");
+      const std::string message = w.home.shape.code->object().trap_message(w.at->code.address);
+      w.stop_with("trap", message.empty() ? "the kernel trapped" : "the kernel trapped: " + message,
+                  "see the check that failed at this line");
     };
   }
   if (name == "s_set_vgpr_msb") {

@@ -2,8 +2,8 @@
 // scaled block is added in f64. Only exact sums are sure to match the chip bit for bit.
 #include <map>
 
+#include "sim/exec/cluster.hpp"
 #include "sim/exec/formats.hpp"
-#include "sim/exec/wave.hpp"
 
 namespace tdm::sim {
 namespace {
@@ -225,7 +225,14 @@ action bind_matrix(const machine_instruction& code) {
     parse_scales(text, "b", op.b);
     refuse_illegal_scales(op.a, op.b);
   }
-  return [op](wave& w) { execute(w, op); };
+  const bool needs_b0 = op.panels == 2 || (op.depth == 128 && op.block == 0);
+  return [op, needs_b0](wave& w) {
+    if (needs_b0 && w.home.owner.settings->is_a0()) {
+      w.report("absent-on-a0", severity::error, "revision A0 does not have this instruction",
+               "use a scaled 16x16x128 form, or one with K = 64");
+    }
+    execute(w, op);
+  };
 }
 
 }  // namespace tdm::sim

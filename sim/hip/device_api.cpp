@@ -32,6 +32,8 @@ hipError_t answer(T* place, std::type_identity_t<T> value, int ordinal = 0) {
   });
 }
 
+int revision() { return state().chip.settings().is_a0() ? 0 : 1; }
+
 template <class Properties>
 hipError_t describe(Properties* properties, int ordinal) {
   Properties all{};
@@ -48,6 +50,10 @@ hipError_t describe(Properties* properties, int ordinal) {
   all.maxGridSize[0] = INT32_MAX;
   all.maxGridSize[1] = all.maxGridSize[2] = 65535;
   all.multiProcessorCount = device::compute_units;
+  all.asicRevision = revision();
+  // Nothing promises that a runtime clears this flag for revision A0, so that model leaves it set.
+  if constexpr (requires { all.clusterLaunch; })
+    all.clusterLaunch = state().chip.settings().device_model == "no-clusters" ? 0 : 1;
   return answer(properties, all, ordinal);
 }
 
@@ -72,7 +78,9 @@ struct hip5_properties {
   std::size_t maxSharedMemoryPerMultiProcessor;
   char gap4[12];
   char gcnArchName[256];
-  char gap5[140];
+  char gap5[116];
+  int asicRevision;
+  char gap6[20];
 };
 static_assert(sizeof(hip5_properties) == 792 && sizeof(hipDeviceProp_t) == 1472);
 
@@ -141,6 +149,7 @@ hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int
   switch (attribute) {
     case hipDeviceAttributeMultiprocessorCount:
       return answer(value, device::compute_units, ordinal);
+    case hipDeviceAttributeAsicRevision: return answer(value, revision(), ordinal);
     case hipDeviceAttributeWarpSize: return answer(value, lane_count, ordinal);
     case hipDeviceAttributeMaxThreadsPerBlock: return answer(value, 1024, ordinal);
     case hipDeviceAttributeMaxSharedMemoryPerBlock:

@@ -176,6 +176,21 @@ hipError_t hipLaunchKernel(const void* stub, dim3 grid, dim3 block, void** argum
   });
 }
 
+hipError_t hipFuncGetAttributes(hipFuncAttributes* attributes, const void* stub) {
+  return call([&](runtime&) {
+    if (attributes == nullptr) return hipErrorInvalidValue;
+    const kernel_info& kernel = *kernel_of_stub(stub).info;
+    *attributes = {};
+    attributes->localSizeBytes = kernel.scratch_bytes;
+    attributes->sharedSizeBytes = kernel.lds_bytes;
+    attributes->maxDynamicSharedSizeBytes =
+        static_cast<int>(tdm::limits::gfx1250_lds_bytes - kernel.lds_bytes);
+    attributes->maxThreadsPerBlock = static_cast<int>(kernel.max_threads);
+    attributes->numRegs = static_cast<int>(kernel.vgprs);
+    return hipSuccess;
+  });
+}
+
 hipError_t hipFuncSetAttribute(const void* /*stub*/, hipFuncAttribute /*which*/, int /*value*/) {
   return hipSuccess;
 }

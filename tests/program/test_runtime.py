@@ -46,6 +46,56 @@ int main() {
   return out.to_host() != std::vector<int>(32, 5);
 }
 """
+LAUNCHES = r"""
+#include <cstdio>
+#include <cstring>
+#define IN_SECTION(name, record) ".pushsection " name ",\"\",@progbits\n.p2align 3\n.quad 1f\n" \
+                                 record "\n.p2align 3\n.popsection\n1:"
+__device__ __attribute__((noinline))
+void callee() { asm volatile(IN_SECTION(".tdm.lds", ".quad 1234")); }
+__global__ void needs_lds() { asm volatile(IN_SECTION(".tdm.lds", ".quad 100")); callee(); }
+__global__ __attribute__((amdgpu_flat_work_group_size(1, 64))) void small(int* out) {
+  __shared__ volatile int own[5];
+  extern __shared__ volatile int dynamic[];
+  if (__builtin_amdgcn_workitem_id_x() != 0) return;
+  dynamic[0] = own[0] = ((const int*)__builtin_amdgcn_implicitarg_ptr())[30];
+  *out = dynamic[0];
+}
+__global__ __attribute__((cluster_dims(2, 1, 1))) void pair() {}
+__global__ void traps(bool second) {
+  if (!second) asm volatile(IN_SECTION(".tdm.traps", ".asciz \"one\"") "s_trap 2");
+  asm volatile(IN_SECTION(".tdm.traps", ".asciz \"the ring is empty\"") "s_trap 2");
+}
+__global__ void deep_product() {
+  asm volatile("v_wmma_f32_16x16x128_fp8_fp8 v[0:7], v[0:15], v[0:15], 0" ::: "v15");
+}
+struct attribute { int id; alignas(8) unsigned value[16]; };
+struct configuration { dim3 grid, block; size_t lds; void* stream; attribute* list; int count; };
+extern "C" int launch_with(configuration*, const void*, void**) asm("hipLaunchKernelExC");
+int main(int, char** words) {
+  const auto is = [&](const char* name) { return std::strcmp(words[1], name) == 0; };
+  const unsigned n = std::atoi(words[2]);
+  int* out;
+  if (hipMalloc((void**)&out, 4)) return 3;
+  if (is("lds")) needs_lds<<<1, 1, n>>>();
+  if (is("threads")) small<<<1, n, 4>>>(out);
+  if (is("trap")) traps<<<1, 1>>>(n);
+  if (is("product")) deep_product<<<1, 32>>>();
+  attribute cluster{4, {n, 1, 1}};
+  configuration how{4, 1, 0, nullptr, &cluster, 1};
+  if (is("cluster")) launch_with(&how, (const void*)pair, nullptr);
+  if (!is("facts")) return 0;
+  hipFuncAttributes a;
+  hipDeviceProp_t p;
+  int given, revision;
+  small<<<1, 1, n>>>(out);
+  if (hipMemcpy(&given, out, 4, hipMemcpyDeviceToHost) || hipGetDeviceProperties(&p, 0)) return 3;
+  if (hipDeviceGetAttribute(&revision, hipDeviceAttributeAsicRevision, 0)) return 3;
+  if (hipFuncGetAttributes(&a, (const void*)small) || a.numRegs < 1) return 3;
+  std::printf("%d %zu %zu %d %d %d", a.maxThreadsPerBlock, a.sharedSizeBytes, a.localSizeBytes,
+              given, p.asicRevision, revision);
+}
+"""
 STAND_IN = BUILD / "lib/libtdm_sim.so"
 
 
@@ -75,9 +125,41 @@ def test_a_call_that_is_lacking_is_named():
 
 def test_kernels_work_without_optimisation():
     source = (ROOT / "tests/consumer/tutorial.hip").read_text()
-    (copy, add) = tdm_json("sim", "--strict", "--", program(source, STAND_IN, "-O0"))["kernels"]
+    report = tdm_json("sim", "--", program(source, STAND_IN, "-O0"))
+    (copy, add) = report["kernels"]
+    # Without optimisation every variable lives in scratch memory.
+    assert {each["id"] for each in report["findings"]} == {"uses-scratch"}
     assert copy["bytes"]["tdm_store"] == add["bytes"]["tdm_store"] == 50 * 32 * 4
 
 
 def test_a_wave_that_works_while_it_waits_sees_the_load_land():
     assert tdm_json("sim", "--", program(BUSY_WAIT, STAND_IN))["findings"] == []
+
+
+def errors(*command):
+    findings = tdm_json("sim", *command, status=None)["findings"]
+    return "\n".join(each["message"] for each in findings if each["severity"] == "error")
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_a_launch_must_agree_with_its_kernel(level):
+    built = program(LAUNCHES, STAND_IN, level)
+    for name, right, wrong, message in [
+        ("lds", 1234, 1233, "uses 1234 bytes of dynamic LDS, but the launch gives it 1233"),
+        ("threads", 64, 65, "65"),
+        ("cluster", 2, 4, "built for clusters of 2x1x1, but is launched with 4x1x1"),
+    ]:
+        assert errors("--", built, name, right) == ""
+        assert message in errors("--", built, name, wrong)
+    assert errors("--", built, "trap", 0) == "the kernel trapped: one"
+    assert errors("--", built, "trap", 1) == "the kernel trapped: the ring is empty"
+
+
+@pytest.mark.parametrize("flags", [[], [f"-I{ROOT}/sim/include"]], ids=["installed", "own"])
+def test_device_models(flags):
+    built = program(LAUNCHES, STAND_IN, *flags)
+    for model, revision in {"b0": 1, "a0": 0, "no-clusters": 1}.items():
+        command = ["--device-model", model, "--", built]
+        assert tdm("sim", *command, "facts", 48).stdout == f"64 20 0 48 {revision} {revision}"
+        assert ("in clusters" in errors(*command, "cluster", 2)) == (model != "b0")
+        assert ("revision A0" in errors(*command, "product", 0)) == (model == "a0")

@@ -40,6 +40,7 @@ enum hipDeviceAttribute_t : int {
   hipDeviceAttributeMultiprocessorCount = 63,
   hipDeviceAttributeMaxSharedMemoryPerBlock = 74,
   hipDeviceAttributeWarpSize = 87,
+  hipDeviceAttributeAsicRevision = 10012,
 };
 
 enum hipFuncAttribute : int { hipFuncAttributeMaxDynamicSharedMemorySize = 8 };
@@ -88,10 +89,26 @@ struct hipDeviceProp_t {
   int multiProcessorCount;
   char gap5[232];
   int maxThreadsPerMultiProcessor;
-  char gap6[532];
+  char gap6[144];
+  int clusterLaunch;
+  char gap7[384];
   char gcnArchName[256];
   std::size_t maxSharedMemoryPerMultiProcessor;
-  char gap7[48];
+  char gap8[44];
+  int asicRevision;
+};
+
+struct hipFuncAttributes {
+  int binaryVersion;
+  int cacheModeCA;
+  std::size_t constSizeBytes;
+  std::size_t localSizeBytes;
+  int maxDynamicSharedSizeBytes;
+  int maxThreadsPerBlock;
+  int numRegs;
+  int preferredShmemCarveout;
+  int ptxVersion;
+  std::size_t sharedSizeBytes;
 };
 
 #pragma GCC visibility push(default)
@@ -158,6 +175,7 @@ hipError_t hipGraphLaunch(hipGraphExec_t ready, hipStream_t stream);
 hipError_t hipGraphDestroy(hipGraph_t captured);
 hipError_t hipGraphExecDestroy(hipGraphExec_t ready);
 
+hipError_t hipFuncGetAttributes(hipFuncAttributes* attributes, const void* stub);
 hipError_t hipFuncSetAttribute(const void* stub, hipFuncAttribute which, int value);
 hipError_t hipLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arguments,
                            std::size_t lds_bytes = 0, hipStream_t stream = nullptr);
