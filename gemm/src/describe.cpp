@@ -1,4 +1,5 @@
 // Plans and formats in words.
+#include <algorithm>
 #include <cmath>
 #include <iomanip>
 #include <sstream>
@@ -24,8 +25,8 @@ std::string describe(const plan& chosen) {
   if (chosen.asked.split_k > chosen.splits)
     text << " (the most this pipeline and K allow, of " << chosen.asked.split_k << " asked for)";
   if (chosen.splits > 1) text << (chosen.fused ? ", fused reduce" : ", workspace reduce");
-  if (chosen.asked.reduce == reduction::fused && !chosen.asked.clusters)
-    text << " (clusters are off)";
+  if (chosen.asked.reduce == reduction::fused && !(chosen.asked.clusters && chosen.device.clusters))
+    text << (chosen.device.clusters ? " (clusters are off)" : " (this device has no clusters)");
   text << ", " << chosen.workgroups()
        << (chosen.workgroups() == 1 ? " workgroup, " : " workgroups, ")
        << (chosen.launches() == 1 ? "1 launch, " : "2 launches, ") << chosen.workspace_bytes
@@ -78,6 +79,14 @@ data_type type_named(std::string_view name) {
     if (name == name_of(type)) return type;
   }
   throw invalid_argument("the type is '" + std::string(name) + "'; it must be bf16, f16 or f32");
+}
+
+activation activation_named(std::string_view name) {
+  constexpr std::string_view names[] = {"none", "relu", "gelu", "gelu_tanh", "silu", "gpt_oss"};
+  const auto* const found = std::ranges::find(names, name);
+  if (found != std::end(names)) return static_cast<activation>(found - names);
+  throw invalid_argument("the activation is '" + std::string(name) +
+                         "'; it must be none, relu, gelu, gelu_tanh, silu or gpt_oss");
 }
 
 }  // namespace tdm::gemm

@@ -31,10 +31,13 @@ void check_format(const problem& p, target chip) {
   if (const char* rule = rules[static_cast<int>(broken_rule(p.inputs))])
     throw invalid_argument(rule);
   if (!p.inputs.scaled()) {
-    if (p.layout != input_layout::row_major)
+    if (p.layout == input_layout::preshuffled)
       throw invalid_argument("only block-scaled formats can be preshuffled");
     return;
   }
+  if (p.layout == input_layout::kn)
+    throw invalid_argument("B can be [K,N] only in bf16 or f16; the format is " +
+                           name_of(p.inputs));
   if (chip == target::hopper) {
     throw invalid_argument("Hopper has no block-scaled matrix instruction, so it cannot run " +
                            name_of(p.inputs) + "; use bf16 or f16 there, or the simulator");
@@ -55,6 +58,10 @@ void check(const problem& p, const device_model& device, const options& how) {
   require_range("the output type", static_cast<int>(p.output), 0, static_cast<int>(data_type::f32));
   require_range("compute_units", device.compute_units, 1, 65536);
   require_range("split_k", how.split_k, 0, max_splits);
+  require_range("the layout", static_cast<int>(p.layout), 0, static_cast<int>(input_layout::kn));
+  require_range("the gate", static_cast<int>(p.gate), 0, static_cast<int>(gating::interleaved));
+  require_range("overlap", static_cast<int>(how.overlap), 0, static_cast<int>(overlap::weights));
+  if (p.gate != gating::none && p.n % 2 != 0) refuse("N", p.n, "even, with a gate");
   check_format(p, device.chip);
   if (how.partials != data_type::f32 && how.partials != data_type::bf16)
     throw invalid_argument("partial sums must be f32 or bf16");
@@ -64,6 +71,8 @@ void check(const problem& p, const device_model& device, const options& how) {
   }
   if (!how.clusters && how.multicast == true)
     throw invalid_argument("multicast needs clusters, which are switched off");
+  if (!device.clusters && how.multicast == true)
+    throw invalid_argument("multicast needs clusters, which this device does not have");
   if (how.multicast == true && how.reduce == reduction::fused) {
     throw invalid_argument("a cluster either multicasts or holds the fused reduce; ask for one");
   }
@@ -73,7 +82,7 @@ class search {
  public:
   /// With `exact_splits`, only that count will do.
   search(const problem& what, const device_model& device, const options& how, int exact_splits)
-      : how_(how), exact_splits_(exact_splits) {
+      : how_(how), exact_splits_(exact_splits), clusters_(how.clusters && device.clusters) {
     base_.problem = what;
     base_.device = device;
     base_.partials = how.partials;
@@ -89,8 +98,10 @@ class search {
       base_.rows = evened ? static_cast<int>(ceil_div(m, ceil_div(m, tile.m))) : tile.m;
       for (const int columns : evened ? column_counts() : std::vector{tile.n}) {
         base_.columns = columns;
-        if (how_.reduce != reduction::fused || !how_.clusters) add_pipeline(false);
-        if (how_.reduce != reduction::workspace && how_.clusters && how_.partials == data_type::f32)
+        // The halves of a gate lie in different tiles, and so meet only in the workspace.
+        const bool can_fuse = clusters_ && base_.problem.gate != gating::halves;
+        if (how_.reduce != reduction::fused || !can_fuse) add_pipeline(false);
+        if (how_.reduce != reduction::workspace && can_fuse && how_.partials == data_type::f32)
           add_pipeline(true);
       }
     }
@@ -149,7 +160,7 @@ class search {
       candidate.splits = splits;
       candidate.fused = fused && splits > 1;
       if (how_.multicast != true) add(candidate);
-      if (how_.multicast == false || !how_.clusters || candidate.fused) continue;
+      if (how_.multicast == false || !clusters_ || candidate.fused) continue;
       for (const auto& [m, n] : {std::pair{1, 2}, {2, 1}, {2, 2}, {1, 4}}) {
         candidate.peers_m = m;
         candidate.peers_n = n;
@@ -188,6 +199,7 @@ class search {
 
   const options& how_;
   int exact_splits_;
+  bool clusters_;
   plan base_;
   std::vector<plan> found_;
 };

@@ -33,6 +33,10 @@ call prepare(const plan& chosen, const arguments& data, workspace scratch, void*
     throw invalid_argument("the plan was made for another device, with " + std::to_string(chosen.device.compute_units) +
                            " compute units; make it with current_device()");
   }
+  if (data.alpha != 1 || data.activation != activation::none || data.residual.data != nullptr ||
+      chosen.problem.gate != gating::none || chosen.problem.layout == input_layout::kn) {
+    throw invalid_argument("no kernel takes alpha, an activation, a gate, a residual or B as [K,N]");
+  }
   const operands stored = checked_operands(chosen, data, scratch);
   const problem& p = chosen.problem;
   const int m = static_cast<int>(p.m);

@@ -71,6 +71,14 @@ namespace tdm {
 
 enum class target : std::uint8_t { gfx1250, hopper };
 
+/// What a kernel may do before the kernel ahead of it in the stream has ended. Only Hopper overlaps
+/// launches: on gfx1250 all three mean `none`.
+enum class overlap : std::uint8_t {
+  none,     ///< Nothing. It is launched as usual.
+  launch,   ///< Set itself up, and prefetch weights into L2. This is always safe.
+  weights,  ///< Also load weights into LDS. No kernel that is still in flight may write them.
+};
+
 inline constexpr int wave_size = 32;
 
 }  // namespace tdm

@@ -3,7 +3,9 @@
 
 #include "tdm/config.hpp"
 
-#define TDM_GEMM_API __attribute__((visibility("default")))
+/// Marks what the GEMM libraries export. The tag names the layout of the structures, so that a
+/// program that was built for another layout fails to load, and does not misread them.
+#define TDM_GEMM_API __attribute__((visibility("default"), abi_tag("v1")))
 
 namespace tdm::gemm {
 
@@ -41,10 +43,38 @@ inline constexpr input_format bf16_mxfp4{
     element_format::fp4, element_format::fp4, e8m0, e8m0, 32, true};
 }  // namespace formats
 
-/// How block-scaled weights and all scales lie in memory. A's elements are always row-major.
+/// How B and all scales lie in memory. A's elements are always row-major.
 enum class input_layout : std::uint8_t {
-  row_major,
-  preshuffled,  ///< As aiter keeps them for gfx1250; see shuffle.hpp.
+  row_major,    ///< B is [N,K].
+  preshuffled,  ///< Block-scaled formats, as aiter keeps them for gfx1250; see shuffle.hpp.
+  kn,           ///< B is [K,N], row-major. bf16 and f16 only.
+};
+
+/// What is applied to `alpha * sum + bias`, or with a gate to the gate's half of those values.
+enum class activation : std::uint8_t {
+  none,
+  relu,
+  gelu,       ///< The exact form, `x * (1 + erf(x / sqrt(2))) / 2`.
+  gelu_tanh,  ///< Its approximation by tanh.
+  silu,       ///< `x * sigmoid(x)`.
+  /// Needs a gate. With `g = min(gate, 7)`: `g * sigmoid(1.702 * g) * (clamp(value, -7, 7) + 1)`.
+  gpt_oss,
+};
+
+/// With a gate, B's N rows are N/2 gates and N/2 values, and C is [M,N/2]: `activation(gate) *
+/// value`.
+enum class gating : std::uint8_t {
+  none,
+  halves,       ///< The first N/2 rows are the gates. This takes a workspace and a second launch.
+  interleaved,  ///< The even rows are the gates.
+};
+
+/// Zeros at the end of a structure. A later release takes its new fields from here, so that the
+/// structure keeps its size and programs that are already built keep working.
+template <int Words>
+struct reserved_space {
+  std::uint64_t words[Words]{};
+  friend constexpr bool operator==(const reserved_space&, const reserved_space&) = default;
 };
 
 /// How a block's largest magnitude becomes its E8M0 scale.

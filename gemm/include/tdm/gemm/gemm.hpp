@@ -24,6 +24,8 @@ struct bias_vector {
   std::int64_t batch_pitch = 0;
 };
 
+/// The device memory of one call, and what happens to each sum:
+/// `C = activation(alpha * A * B^T + bias) + residual`, in f32 and rounded once.
 struct arguments {
   matrix<const void> a{};
   matrix<const void> b{};
@@ -36,6 +38,11 @@ struct arguments {
   const float* a_factor = nullptr;
   const float* b_factor = nullptr;
   gemm::rounding rounding{};  ///< For `input_format::quantise_a`.
+  float alpha = 1;
+  gemm::activation activation = gemm::activation::none;
+  /// Of C's shape and type, or null for none. It may be C itself; a pitch of 0 repeats one row.
+  matrix<const void> residual{};
+  reserved_space<8> reserved{};
 };
 
 /// Device memory that the caller owns, aligned to 16 bytes. Its contents never matter. Calls that

@@ -17,6 +17,7 @@ inline constexpr std::int64_t max_extent = std::int64_t{1} << 26;
 inline constexpr std::int64_t max_elements = std::int64_t{1} << 38;
 inline constexpr int max_splits = 4096;
 
+/// The sizes and number formats of a product.
 struct problem {
   std::int64_t m = 0;
   std::int64_t n = 0;
@@ -25,7 +26,13 @@ struct problem {
   input_format inputs = formats::bf16;
   data_type output = data_type::bf16;
   input_layout layout = input_layout::row_major;
+  gating gate = gating::none;
+  reserved_space<4> reserved{};
 
+  /// The columns of C: N, or half of it with a gate.
+  [[nodiscard]] constexpr std::int64_t output_columns() const {
+    return gate == gating::none ? n : n / 2;
+  }
   friend bool operator==(const problem&, const problem&) = default;
 };
 
@@ -46,11 +53,17 @@ struct options {
   bool clusters = true;
   data_type partials = data_type::f32;  ///< bf16 halves the workspace, and rounds each split.
   std::string kernel{};                 ///< Only this one, by `plan::kernel_name`.
+  tdm::overlap overlap = tdm::overlap::launch;
+  reserved_space<4> reserved{};
 };
 
+/// What the planner needs to know of a device.
 struct device_model {
   target chip = target::gfx1250;
   int compute_units = 256;
+  /// False on revision A0 of gfx1250 and under older runtimes. Plans then use no clusters.
+  bool clusters = true;
+  reserved_space<2> reserved{};
 
   friend bool operator==(const device_model&, const device_model&) = default;
 };
@@ -88,8 +101,12 @@ struct plan {
   /// The planner's ranking. On gfx1250 it rests on published peaks, and is no timing.
   double cost = 0;
   gemm::options asked;
+  reserved_space<4> reserved{};
 
-  [[nodiscard]] int launches() const { return splits > 1 && !fused ? 2 : 1; }
+  /// 2 if a second kernel adds up the splits, or joins the halves of a gate.
+  [[nodiscard]] int launches() const {
+    return (splits > 1 && !fused) || problem.gate == gating::halves ? 2 : 1;
+  }
   [[nodiscard]] int cluster_size() const { return (fused ? splits : 1) * peers_m * peers_n; }
   /// One for each split of each tile. Hopper may work through them with fewer.
   [[nodiscard]] TDM_GEMM_API std::int64_t workgroups() const;
@@ -114,6 +131,9 @@ TDM_GEMM_API std::string explain(const plan& chosen);
 TDM_GEMM_API std::string name_of(const input_format& format);
 /// The formats that have prebuilt kernels, by those names. Throws `invalid_argument`.
 TDM_GEMM_API input_format format_named(std::string_view name);
+/// "bf16", "f16" or "f32". Throws `invalid_argument`.
 TDM_GEMM_API data_type type_named(std::string_view name);
+/// "none", "relu", "gelu", "gelu_tanh", "silu" or "gpt_oss". Throws `invalid_argument`.
+TDM_GEMM_API activation activation_named(std::string_view name);
 
 }  // namespace tdm::gemm
