@@ -8,9 +8,13 @@
 
 namespace tdm::backends {
 
-using peer_gemm = std::function<void(const void* a, const void* b, void* c, void* stream)>;
+using peer_gemm =
+    std::function<void(const void* a, const void* b, const void* bias, void* c, void* stream)>;
 
-/// First `cublasGemmEx`, as `torch.mm` calls it; then each algorithm that cuBLASLt suggests.
-using peer_factory = void (*)(const gemm::problem& what, std::vector<peer_gemm>& gemms);
+/// First the call that PyTorch makes: `cublasGemmEx`, or with a bias cuBLASLt's first suggestion.
+/// Then each algorithm that cuBLASLt suggests. The bias has the output's type. A gate is not
+/// applied.
+using peer_factory = void (*)(const gemm::problem& what, bool with_bias,
+                              std::vector<peer_gemm>& gemms);
 
 }  // namespace tdm::backends

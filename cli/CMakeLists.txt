@@ -1,5 +1,6 @@
 add_executable(tdm_program
-  bench.cpp desc.cpp gemm.cpp isa.cpp main.cpp plan.cpp selftest.cpp shared.cpp sim.cpp tune.cpp)
+  bench.cpp desc.cpp gemm.cpp isa.cpp main.cpp plan.cpp selftest.cpp shared.cpp sim.cpp
+  snapshot.cpp tune.cpp)
 add_executable(tdm::program ALIAS tdm_program)
 set_target_properties(tdm_program PROPERTIES OUTPUT_NAME tdm EXPORT_NAME program)
 target_link_libraries(tdm_program PRIVATE tdm_harness CLI11::CLI11)

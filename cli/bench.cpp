@@ -12,7 +12,7 @@ io::json rounded(std::optional<double> value) {
 }
 
 io::json to_row(const std::string& set, const harness::benchmark_row& row,
-                const std::string& device) {
+                const std::string& device, const std::string& overlap) {
   const gemm::problem& p = row.chosen.problem;
   const auto& peer = row.peer_microseconds;
   return {{"M", p.m},
@@ -27,7 +27,9 @@ io::json to_row(const std::string& set, const harness::benchmark_row& row,
           {"split_k", row.chosen.splits},
           {"correct", row.correct},
           {"set", set},
-          {"device", device}};
+          {"device", device},
+          {"overlap", overlap},
+          {"no_overlap_us", rounded(row.no_overlap_microseconds)}};
 }
 
 std::string to_csv(const io::json& rows) {
@@ -45,18 +47,27 @@ std::string to_csv(const io::json& rows) {
   return text;
 }
 
+/// A figure with overlap always stands beside the one without, because the peer gets none.
 void print_means(const io::json& rows) {
-  std::map<std::string, std::vector<double>> by_set;
+  std::map<std::string, std::vector<const io::json*>> by_set;
   for (const io::json& row : rows) {
-    if (!row["speedup"].is_null()) by_set[row["set"]].push_back(row["speedup"]);
+    if (!row["peer_us"].is_null()) by_set[row["set"]].push_back(&row);
   }
-  for (const auto& [set, speedups] : by_set) {
-    double logs = 0;
-    for (const double each : speedups) logs += std::log(each);
-    fmt::print(
-        stderr, "{}: {} shapes; cuBLAS time over ours: geometric mean {:.3f}, lowest {:.3f}\n",
-        set.empty() ? "all" : io::quoted(set), speedups.size(),
-        std::exp(logs / static_cast<double>(speedups.size())), *std::ranges::min_element(speedups));
+  for (const auto& [set, members] : by_set) {
+    const auto speedups = [&of_set = members](const char* ours) {
+      double logs = 0;
+      double lowest = INFINITY;
+      for (const io::json* row : of_set) {
+        const double speedup = row->at("peer_us").get<double>() / row->at(ours).get<double>();
+        logs += std::log(speedup);
+        lowest = std::min(lowest, speedup);
+      }
+      return fmt::format("geometric mean {:.3f}, lowest {:.3f}",
+                         std::exp(logs / static_cast<double>(of_set.size())), lowest);
+    };
+    fmt::print(stderr, "{}: {} shapes; cuBLAS time over ours: {}; without overlap: {}\n",
+               set.empty() ? "all" : io::quoted(set), members.size(), speedups("us"),
+               speedups("no_overlap_us"));
   }
 }
 
@@ -65,9 +76,11 @@ void print_means(const io::json& rows) {
 int run_bench(const bench_flags& flags, bool json) {
   const gemm::data_type input_type =
       flags.format == "f16" ? gemm::data_type::f16 : gemm::data_type::bf16;
-  const gemm::problem pattern = pattern_of(flags, input_type);
+  gemm::problem pattern = pattern_of(flags, input_type);
+  pattern.batch = flags.batch;
+  const harness::timed_epilogue epilogue{flags.bias, activation_of(flags.activation, pattern)};
   const std::vector<harness::listed_shape> shapes = harness::read_shapes(flags.shapes, pattern);
-  io::require_writable(flags.out);
+  io::require_output(flags.out, io::outputs::benchmark, {flags.shapes, flags.table});
   const gemm::tuning_table table = table_of(flags);
   backends::backend& device = device_of(flags);
   harness::require_timing(device, shapes);
@@ -78,9 +91,10 @@ int run_bench(const bench_flags& flags, bool json) {
   io::json rows = io::json::array();
   bool correct = true;
   for (const auto& [set, what] : shapes) {
-    const harness::benchmark_row row = harness::benchmark(
-        device, table.make_plan(what, device.model(), options_of(flags)), !flags.peer.empty());
-    rows.push_back(to_row(set, row, device.name()));
+    const harness::benchmark_row row =
+        harness::benchmark(device, plan_with(table, what, device.model(), options_of(flags)),
+                           epilogue, !flags.peer.empty());
+    rows.push_back(to_row(set, row, device.name(), flags.overlap));
     correct = correct && row.correct;
     fmt::print(stderr, "[{}/{}] {}x{}x{}: {:.2f} us{}\n", rows.size(), shapes.size(), what.m,
                what.n, what.k, row.microseconds, row.correct ? "" : ", WRONG");

@@ -23,6 +23,10 @@ struct plan_flags {
   std::string partials = "f32";
   std::string kernel;
   std::string table;
+  std::string b_layout = "nk";
+  std::string overlap = "launch";
+  bool gated = false;
+  bool interleaved = false;
   int split_k = 0;
   bool multicast = false;
   bool batch_invariant = false;
@@ -32,7 +36,9 @@ struct plan_flags {
 };
 
 struct gemm_flags : plan_flags {
-  std::string shape, a, b, bias, out;
+  std::string shape, a, b, bias, residual, out;
+  float alpha = 1;
+  std::string activation = "none";
   std::int64_t batch = 1;
   std::uint64_t seed = 1;
   bool integers = false;
@@ -51,6 +57,9 @@ struct plan_command_flags : plan_flags {
 
 struct bench_flags : plan_flags {
   std::string shapes, peer;
+  std::int64_t batch = 1;
+  bool bias = false;
+  std::string activation = "none";
   std::string out = "-";
 };
 
@@ -71,7 +80,8 @@ struct desc_flags {
 
 struct sim_flags {
   std::vector<std::string> command;
-  std::string trace, descriptors;
+  std::string trace, descriptors, snapshot;
+  bool accept = false;
   sim::options settings;
   bool no_check = false;
   bool strict = false;
@@ -94,7 +104,7 @@ int run_desc_decode(const desc_flags& flags);
 int run_desc_check(const desc_flags& flags, bool json);
 int run_desc_map(const desc_flags& flags, bool json);
 int run_sim(const sim_flags& flags, bool json);
-int run_isa(const isa::request& request);
+int run_isa(isa::request request);
 int run_selftest(const selftest_flags& flags, bool json);
 
 /// Prints why a command could not run.

@@ -46,7 +46,7 @@ int run_desc_decode(const desc_flags& flags) {
 }
 
 int run_desc_check(const desc_flags& flags, bool json) {
-  refuse_stdout_with_json(flags.junit, "--junit", json);
+  require_output_flag("--junit", flags.junit, io::outputs::junit, json, flags.files);
   validation_context context{.way = direction_of(flags), .early_silicon = flags.early_silicon};
   if (!flags.cluster.empty()) context.cluster_size = descriptors::parse_cluster(flags.cluster);
   if (flags.lds_bytes != 0) context.lds_bytes = flags.lds_bytes;
@@ -59,7 +59,7 @@ int run_desc_check(const desc_flags& flags, bool json) {
 }
 
 int run_desc_map(const desc_flags& flags, bool json) {
-  refuse_stdout_with_json(flags.out, "--out", json);
+  require_output_flag("--out", flags.out, io::outputs::svg, json, flags.files);
   const descriptors::descriptor_file file = descriptors::read_descriptors(flags.files[0]);
   const std::size_t number = std::max(flags.index, 1);
   detail::require_range("--index", number, 1, file.entries.size());

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "cli/shared.hpp"
 #include "harness/gemm_job.hpp"
 
@@ -12,14 +14,48 @@ gemm::rounding rounding_of(const gemm_flags& flags) {
           flags.ties == "away" ? gemm::tie_rule::away_from_zero : gemm::tie_rule::to_even};
 }
 
-std::string error_line(const harness::error_summary& error, std::size_t elements) {
-  const bool sampled = static_cast<std::size_t>(error.checked) < elements;
-  return fmt::format("max {:.3g}, relative {:.3g}, against float64{}: {}", error.max_abs,
-                     error.relative,
-                     sampled ? fmt::format(" on {} of {} elements", error.checked, elements) : "",
-                     error.wrong != 0     ? fmt::format("FAIL, {} elements are off", error.wrong)
-                     : error.max_abs == 0 ? "exact"
-                                          : "ok");
+std::string in_words(const char* operand, const harness::conversion_cost& cost) {
+  if (cost.exact()) return fmt::format("{} is unchanged", operand);
+  std::string text = fmt::format("{} changes by {:.3g} of its norm", operand, cost.relative());
+  if (cost.flushed != 0) text += fmt::format(" ({} values become zero)", cost.flushed);
+  if (cost.poisoned != 0) text += fmt::format(" ({} finite values become NaN)", cost.poisoned);
+  return text;
+}
+
+std::string conversion_line(const harness::gemm_outcome& outcome, const std::string& format) {
+  std::string text = fmt::format("converted to {}, {} and {}", format,
+                                 in_words("A", outcome.a_cost), in_words("B", outcome.b_cost));
+  if (!outcome.residual_cost.exact())
+    text += "; " + in_words("the residual", outcome.residual_cost);
+  if (outcome.inputs_are_exact()) return text;
+  return text + fmt::format("; C is {:.3g} of its norm from the given values' result",
+                            outcome.relative_to_given);
+}
+
+std::string verdict(const harness::gemm_outcome& outcome) {
+  const harness::error_summary& error = outcome.error;
+  if (error.wrong != 0) return fmt::format("FAIL, {} elements are off", error.wrong);
+  if (!outcome.passed()) {
+    return fmt::format(
+        "FAIL, terms of K are lost or repeated: with whole numbers, {} elements are off",
+        *outcome.probe_wrong);
+  }
+  if (error.not_finite != 0)
+    return fmt::format("ok, but {} elements are infinite or NaN", error.not_finite);
+  return error.max_abs == 0 && outcome.inputs_are_exact() ? "exact" : "ok";
+}
+
+std::string error_line(const harness::gemm_outcome& outcome) {
+  const harness::error_summary& error = outcome.error;
+  const std::int64_t elements = std::ssize(outcome.c.values);
+  return fmt::format(
+      "max {:.3g}, relative {:.3g}, against float64{}: {}", error.max_abs, error.relative,
+      error.checked < elements ? fmt::format(" on {} of {} elements", error.checked, elements) : "",
+      verdict(outcome));
+}
+
+io::json cost_as_json(const harness::conversion_cost& cost) {
+  return {{"relative", cost.relative()}, {"flushed", cost.flushed}, {"poisoned", cost.poisoned}};
 }
 
 }  // namespace
@@ -27,7 +63,7 @@ std::string error_line(const harness::error_summary& error, std::size_t elements
 int run_gemm(const gemm_flags& flags, bool json) {
   if (flags.shape.empty() && (flags.a.empty() || flags.b.empty()))
     throw invalid_argument("give --shape MxNxK, or both --a and --b");
-  refuse_stdout_with_json(flags.out, "--out", json);
+  require_output_flag("--out", flags.out, io::outputs::npy, json, {flags.table});
   gemm::problem what = pattern_of(flags);
   harness::gemm_inputs inputs;
   if (flags.shape.empty()) {
@@ -35,37 +71,53 @@ int run_gemm(const gemm_flags& flags, bool json) {
   } else {
     what = harness::parse_shape(flags.shape, what);
     what.batch = flags.batch;
+    inputs = harness::random_inputs(what, flags.seed, flags.integers);
   }
+  harness::check_host_size(what);
+  if (!std::isfinite(flags.alpha))
+    throw invalid_argument(fmt::format("--alpha is {}; it must be finite in float32", flags.alpha));
+  inputs.values.epilogue.alpha = flags.alpha;
+  inputs.values.epilogue.activation = activation_of(flags.activation, what);
   const gemm::tuning_table table = table_of(flags);
   backends::backend& device = device_of(flags);
-  const gemm::plan chosen = table.make_plan(what, device.model(), options_of(flags));
-  if (!flags.shape.empty()) inputs = harness::random_inputs(what, flags.seed, flags.integers);
+  const gemm::plan chosen = plan_with(table, what, device.model(), options_of(flags));
+  if (!flags.residual.empty())
+    inputs.values.epilogue.residual = harness::read_residual(flags.residual, what);
 
   const harness::gemm_outcome outcome =
-      harness::run_gemm(device, chosen, std::move(inputs), rounding_of(flags));
+      harness::run_gemm(device, chosen, inputs, rounding_of(flags));
   const harness::error_summary& error = outcome.error;
   if (!flags.out.empty())
     io::write_file(flags.out, io::to_npy(outcome.c, what.output == gemm::data_type::f16));
   if (json) {
-    io::json report{{"ok", error.wrong == 0},
+    io::json report{{"ok", outcome.passed()},
                     {"device", device.name()},
                     {"simulated", device.simulated()},
                     {"plan", to_json(chosen)},
+                    {"conversion",
+                     {{"a", cost_as_json(outcome.a_cost)},
+                      {"b", cost_as_json(outcome.b_cost)},
+                      {"residual", cost_as_json(outcome.residual_cost)},
+                      {"result_relative", outcome.relative_to_given}}},
                     {"error",
                      {{"max_abs", error.max_abs},
                       {"relative", error.relative},
                       {"checked", error.checked},
-                      {"wrong", error.wrong}}}};
+                      {"wrong", error.wrong + outcome.probe_wrong.value_or(0)},
+                      {"not_finite", error.not_finite},
+                      {"probed", outcome.probe_wrong.has_value()}}}};
     if (flags.explain) report["why"] = explain(chosen);
     print(report);
   } else {
     fmt::print(flags.out == "-" ? stderr : stdout,
-               "device:  {}\nproblem: {}{}x{}x{}, {} in, {} out\nplan:    {}\n{}error:   {}\n",
+               "device:  {}\nproblem: {}{}x{}x{}, {} in, {} out\nplan:    {}\n{}inputs:  "
+               "{}\nerror:   {}\n",
                device.name(), what.batch > 1 ? fmt::format("{} of ", what.batch) : "", what.m,
                what.n, what.k, flags.format, name_of(what.output), describe(chosen),
-               flags.explain ? explain(chosen) : "", error_line(error, outcome.c.values.size()));
+               flags.explain ? explain(chosen) : "", conversion_line(outcome, flags.format),
+               error_line(outcome));
   }
-  return error.wrong == 0 ? fine : check_failed;
+  return outcome.passed() ? fine : check_failed;
 }
 
 }  // namespace tdm::cli

@@ -2,9 +2,11 @@
 
 namespace tdm::cli {
 
-int run_isa(const isa::request& request) {
+int run_isa(isa::request request) {
   if (request.what == isa::request::verb::report)
-    refuse_stdout_with_json(request.rules, "--write-rules", request.json);
+    require_output_flag("--write-rules", request.rules, io::outputs::rules, request.json,
+                        request.files);
+  request.write_file = io::write_file;
   // A module of its own, so that other commands never load LLVM.
   return reinterpret_cast<isa::entry_point>(
              backends::companion_function("isa.so", "tdm_isa", "LLVM 22"))(request)

@@ -2,6 +2,7 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/commands.hpp"
+#include "io/process.hpp"
 #include "tdm/error.hpp"
 #include "tdm/version.hpp"
 
@@ -83,15 +84,39 @@ class command_line {
     to.add_flag("--preshuffle", flags.preshuffle,
                 "Keep block-scaled weights and scales in aiter's layout");
     to.add_option("--kernel", flags.kernel, "Only this kernel, such as 16x32x256_fused");
+    to.add_option("--b-layout", flags.b_layout, "Whether B is [N, K], the default, or [K, N]")
+        ->transform(one_of({"nk", "kn"}));
+    to.add_flag("--gated", flags.gated,
+                "C is [M, N/2]: activation(gate) * value, where B's first N/2 rows are the gates");
+    to.add_flag("--interleaved", flags.interleaved,
+                "Like --gated, but B's even rows are the gates");
+    to.add_option("--overlap", flags.overlap,
+                  "What may start before the kernel ahead ends; default launch. weights promises "
+                  "that no kernel in flight writes B")
+        ->transform(one_of({"none", "launch", "weights"}));
+  }
+
+  static void add_activation_flag(CLI::App& to, std::string& activation) {
+    const auto with_underscores = [](std::string word) {
+      std::ranges::replace(word, '-', '_');
+      return word;
+    };
+    to.add_option("--activation", activation, "gelu is the exact form; gpt_oss needs a gate")
+        ->transform(one_of({"none", "relu", "gelu", "gelu_tanh", "silu", "gpt_oss"}))
+        ->transform(with_underscores);
   }
 
   void add_gemm() {
-    CLI::App& c = command(app_, "gemm", "Compute C = A * B^T + bias, and check it",
-                          [this] { return run_gemm(gemm_, json); });
+    CLI::App& c =
+        command(app_, "gemm", "Compute C = activation(alpha * A * B^T + bias) + R, and check it",
+                [this] { return run_gemm(gemm_, json); });
     CLI::Option* const shape = c.add_option("--shape", gemm_.shape, "MxNxK, with random inputs");
     c.add_option("--a", gemm_.a, "[M, K] in FILE.npy or FILE.safetensors:NAME")->excludes(shape);
     c.add_option("--b", gemm_.b, "[N, K], likewise")->excludes(shape);
     c.add_option("--bias", gemm_.bias, "[N], likewise")->excludes(shape);
+    c.add_option("--residual", gemm_.residual, "R, of C's shape, likewise");
+    c.add_option("--alpha", gemm_.alpha, "Multiplies the sums; default 1");
+    add_activation_flag(c, gemm_.activation);
     c.add_option("--out", gemm_.out, "Write C to this .npy file");
     c.add_option("--batch", gemm_.batch, "Independent problems of that shape")->needs(shape);
     c.add_option("--seed", gemm_.seed, "Of the random inputs")->needs(shape);
@@ -128,6 +153,9 @@ class command_line {
     b.add_option("--shapes", bench_.shapes, "A CSV with columns M, N and K")->required();
     b.add_option("--peer", bench_.peer, "Time this too, in the same run")
         ->transform(one_of({"cublas"}));
+    b.add_option("--batch", bench_.batch, "Independent problems of each shape");
+    b.add_flag("--bias", bench_.bias, "Add a bias, as the peer then does too");
+    add_activation_flag(b, bench_.activation);
     b.add_option("--out", bench_.out, "Write the CSV here");
     b.add_option("--table", bench_.table, "A table from tdm tune");
     add_device_flags(b, bench_);
@@ -183,11 +211,14 @@ class command_line {
   void add_sim() {
     CLI::App& c = command(
         app_, "sim",
-        "Run a HIP program's gfx1250 code on the simulator: tdm sim [OPTIONS] -- PROGRAM ARGS...",
+        "Run a program's gfx1250 kernels on the simulator: tdm sim [OPTIONS] -- PROGRAM ARGS...",
         [this] { return run_sim(sim_, json); });
     c.add_option("PROGRAM", sim_.command, "And its arguments");
     c.add_option("--trace", sim_.trace, "Write a timeline for Perfetto");
     c.add_option("--descriptors", sim_.descriptors, "Write every descriptor that was issued");
+    CLI::Option* const snapshot = c.add_option(
+        "--snapshot", sim_.snapshot, "Fail if the descriptors differ from those in this file");
+    c.add_flag("--accept", sim_.accept, "Write the snapshot instead")->needs(snapshot);
     c.add_flag("--summary", sim_.summary,
                "Print instructions, bytes and bank conflicts for each kernel");
     c.add_flag("--no-check", sim_.no_check, "Do not look for races and broken rules");
@@ -259,6 +290,7 @@ class command_line {
 }  // namespace
 
 int main(int count, char** words) {
+  tdm::io::clean_up_on_signals();
   std::unique_ptr<command_line> line;
   try {
     line = std::make_unique<command_line>();

@@ -22,7 +22,7 @@ int run_plan(const plan_command_flags& flags, bool json) {
   io::json all = io::json::array();
   std::string text;
   for (const auto& [set, what] : shapes) {
-    const gemm::plan chosen = table.make_plan(what, device, options_of(flags));
+    const gemm::plan chosen = plan_with(table, what, device, options_of(flags));
     all.push_back(to_json(chosen));
     if (flags.explain) all.back()["why"] = explain(chosen);
     text += fmt::format("{}x{}x{}: {}\n{}", what.m, what.n, what.k, describe(chosen),

@@ -5,7 +5,7 @@
 namespace tdm::cli {
 
 int run_selftest(const selftest_flags& flags, bool json) {
-  refuse_stdout_with_json(flags.out, "--out", json);
+  require_output_flag("--out", flags.out, io::outputs::selftest, json);
   apply_compiler_override(flags);
   std::FILE* const console = json || flags.out == "-" ? stderr : stdout;
   std::map<std::string, int> outcomes;

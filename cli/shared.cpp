@@ -9,18 +9,33 @@ void print_failure(const std::string& message, bool json) {
   if (json) fmt::print("{}", io::pretty({{"ok", false}, {"error", message}}));
 }
 
-void refuse_stdout_with_json(const std::string& path, const char* flag, bool json) {
+void require_output_flag(const char* flag, const std::string& path, const io::output_kind& kind,
+                         bool json, const std::vector<std::string>& others) {
   if (json && path == "-")
     throw invalid_argument(std::string(flag) +
                            " - and --json both want standard output; give a file");
-  if (!path.empty()) io::require_writable(path);
+  io::require_output(path, kind, others);
 }
 
 gemm::problem pattern_of(const plan_flags& flags, gemm::data_type default_output) {
-  return {
-      .inputs = gemm::format_named(flags.format),
-      .output = flags.out_type.empty() ? default_output : gemm::type_named(flags.out_type),
-      .layout = flags.preshuffle ? gemm::input_layout::preshuffled : gemm::input_layout::row_major};
+  const bool kn = flags.b_layout == "kn";
+  if (kn && flags.preshuffle)
+    throw invalid_argument("B is either preshuffled or [K, N]; give one of the two flags");
+  return {.inputs = gemm::format_named(flags.format),
+          .output = flags.out_type.empty() ? default_output : gemm::type_named(flags.out_type),
+          .layout = flags.preshuffle ? gemm::input_layout::preshuffled
+                    : kn             ? gemm::input_layout::kn
+                                     : gemm::input_layout::row_major,
+          .gate = flags.interleaved ? gemm::gating::interleaved
+                  : flags.gated     ? gemm::gating::halves
+                                    : gemm::gating::none};
+}
+
+gemm::activation activation_of(const std::string& name, const gemm::problem& what) {
+  const gemm::activation named = gemm::activation_named(name);
+  if (named == gemm::activation::gpt_oss && what.gate == gemm::gating::none)
+    throw invalid_argument("--activation gpt_oss needs a gate; give --interleaved or --gated");
+  return named;
 }
 
 gemm::options options_of(const plan_flags& flags) {
@@ -28,7 +43,10 @@ gemm::options options_of(const plan_flags& flags) {
                     .batch_invariant = flags.batch_invariant,
                     .clusters = !flags.no_clusters,
                     .partials = gemm::type_named(flags.partials),
-                    .kernel = flags.kernel};
+                    .kernel = flags.kernel,
+                    .overlap = flags.overlap == "none"      ? overlap::none
+                               : flags.overlap == "weights" ? overlap::weights
+                                                            : overlap::launch};
   if (!flags.reduce.empty())
     how.reduce = flags.reduce == "fused" ? gemm::reduction::fused : gemm::reduction::workspace;
   if (flags.multicast) how.multicast = true;
@@ -36,7 +54,20 @@ gemm::options options_of(const plan_flags& flags) {
 }
 
 gemm::tuning_table table_of(const plan_flags& flags) {
-  return flags.table.empty() ? gemm::tuning_table{} : gemm::tuning_table::load(flags.table);
+  return flags.table.empty() ? gemm::tuning_table{} : gemm::tuning_table::load_rows(flags.table);
+}
+
+gemm::plan plan_with(const gemm::tuning_table& table, const gemm::problem& what,
+                     const gemm::device_model& device, const gemm::options& how) {
+  gemm::plan chosen = table.make_plan(what, device, how);
+  const gemm::tuning_table::row* const row = table.find(what, device);
+  if (row != nullptr && (row->kernel != chosen.kernel_name() || row->split_k != chosen.splits)) {
+    fmt::print(stderr,
+               "tdm: {}x{}x{}: the table's {} with {} splits is not available with this version, "
+               "device and options, so the planner chose\n",
+               what.m, what.n, what.k, row->kernel, row->split_k);
+  }
+  return chosen;
 }
 
 void apply_compiler_override(const plan_flags& flags) {

@@ -11,11 +11,10 @@ int run_tune(const tune_flags& flags, bool json) {
   if (flags.out == "-")
     throw invalid_argument(
         "--out must be a file: it is saved after each shape, so that a run can resume");
-  io::require_writable(flags.out);
-  refuse_stdout_with_json(flags.log, "--log", json);
-  gemm::tuning_table table = std::filesystem::exists(flags.out)
-                                 ? gemm::tuning_table::load(flags.out)
-                                 : gemm::tuning_table{};
+  io::require_output(flags.out, io::outputs::tuning_table);
+  require_output_flag("--log", flags.log, io::outputs::tuning_log, json, {flags.shapes, flags.out});
+  const bool resumes = std::filesystem::exists(flags.out) && !std::filesystem::is_empty(flags.out);
+  gemm::tuning_table table = resumes ? gemm::tuning_table::load(flags.out) : gemm::tuning_table{};
   backends::backend& device = device_of(flags);
   harness::require_timing(device, shapes);
 

@@ -1,4 +1,4 @@
-# Builds kernel sources for gfx1250 or Hopper, and registers programs as tests.
+# Builds kernel sources for gfx1250 or Hopper.
 #
 # CMake's own HIP language needs a ROCm installation, and a plain clang is enough here, so each
 # source is compiled by a command of its own. Nothing is searched for until it is needed.
@@ -101,11 +101,14 @@ function(tdm_find_toolchain arch result)
   set(${result} "${missing}" PARENT_SCOPE)
 endfunction()
 
-# Adds the command that compiles one source with the include paths and definitions of a target.
+# Adds the command that compiles one source with the include paths and definitions of a target. The
+# remaining arguments are more flags.
 function(_tdm_compile target arch source object)
   get_property(command GLOBAL PROPERTY TDM_${arch}_COMMAND)
   if(arch STREQUAL "gfx1250")
     separate_arguments(more NATIVE_COMMAND "${TDM_HIP_FLAGS}")
+    get_property(workarounds GLOBAL PROPERTY TDM_HIP_HAS_WORKAROUNDS)
+    list(APPEND command -DTDM_COMPILER_HAS_WORKAROUNDS=${workarounds})
     # Line tables change no instruction, and let the simulator name source lines.
     list(APPEND command --offload-arch=gfx1250 -O2 -gline-tables-only -fPIC ${more})
   else()
@@ -122,6 +125,10 @@ function(_tdm_compile target arch source object)
       -MD -MF "${object}.d" -c "${source}" -o "${object}"
     DEPENDS "${source}" DEPFILE "${object}.d" COMMENT "Building ${arch} object ${name}"
     COMMAND_EXPAND_LISTS VERBATIM)
+  if(CMAKE_EXPORT_COMPILE_COMMANDS)
+    set(flags ${ARGN})
+    add_subdirectory("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/listing" "${object}.listing" EXCLUDE_FROM_ALL)
+  endif()
 endfunction()
 
 function(_tdm_link_runtime target arch)
@@ -137,7 +144,8 @@ endfunction()
 # tdm_target_kernels(<target> [ARCH gfx1250|hopper] SOURCES <file>... [OPTIONS <flag>...])
 #
 # Compiles the sources for that GPU (gfx1250 by default), and links them and its runtime into an
-# existing executable or library.
+# existing executable or library. They get the target's include paths, definitions and compile
+# options, except options that are marked for one language, as with $<COMPILE_LANGUAGE:CXX>.
 function(tdm_target_kernels target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" ARCH "SOURCES;OPTIONS")
   if(arg_UNPARSED_ARGUMENTS OR NOT arg_SOURCES)
@@ -151,33 +159,17 @@ function(tdm_target_kernels target)
     message(FATAL_ERROR "tdm: cannot build ${target} for ${arg_ARCH}: ${missing}")
   endif()
   target_link_libraries(${target} PRIVATE tdm::tdm)
+  set(options "$<FILTER:$<TARGET_PROPERTY:${target},COMPILE_OPTIONS>,EXCLUDE,^SHELL:>")
+  if(arg_ARCH STREQUAL "hopper")
+    list(PREPEND options "$<$<BOOL:${options}>:-forward-unknown-to-host-compiler>")
+  endif()
   foreach(source IN LISTS arg_SOURCES)
     string(MAKE_C_IDENTIFIER "${source}" name)
     set(object "${CMAKE_CURRENT_BINARY_DIR}/${target}.${name}.o")
-    _tdm_compile(${target} ${arg_ARCH} "${source}" "${object}" ${arg_OPTIONS})
+    _tdm_compile(${target} ${arg_ARCH} "${source}" "${object}" ${options} ${arg_OPTIONS})
     target_sources(${target} PRIVATE "${object}")
   endforeach()
   _tdm_link_runtime(${target} ${arg_ARCH})
 endfunction()
 
-# tdm_add_test(<name> <target> [STRICT] [ARGS <argument>...])
-#
-# Registers a gfx1250 program as a test that runs on the simulator, and fails on any fault; with
-# STRICT, on any warning too. A Hopper program runs as it is, and has the label "hopper".
-function(tdm_add_test name target)
-  cmake_parse_arguments(PARSE_ARGV 2 arg STRICT "" ARGS)
-  get_target_property(arch ${target} TDM_ARCH)
-  if(arch STREQUAL "hopper")
-    add_test(NAME ${name} COMMAND ${target} ${arg_ARGS})
-    set_tests_properties(${name} PROPERTIES LABELS hopper)
-  elseif(TARGET tdm::program)
-    set(strict "")
-    if(arg_STRICT)
-      set(strict --strict)
-    endif()
-    add_test(NAME ${name} COMMAND tdm::program sim ${strict} -- $<TARGET_FILE:${target}> ${arg_ARGS})
-    set_tests_properties(${name} PROPERTIES LABELS sim)
-  else()
-    message(FATAL_ERROR "tdm: ${name} needs the simulator; configure tdm with TDM_BUILD_TOOLS=ON")
-  endif()
-endfunction()
+include("${CMAKE_CURRENT_LIST_DIR}/tdmTests.cmake")

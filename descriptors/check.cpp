@@ -3,18 +3,14 @@
 #include <fmt/format.h>
 
 #include "io/file.hpp"
-#include "io/xml.hpp"
 
 namespace tdm::descriptors {
-namespace {
 
-std::string line_of(const json& found) {
+std::string check_report::line_of(const json& found) {
   const auto text = [&](const char* key) { return found[key].get<std::string>(); };
   return fmt::format("{} [{}] {} is {}; it should be {}\n  fix: {}\n", text("severity"), text("id"),
                      text("field"), found["value"].dump(), text("limit"), text("fix"));
 }
-
-}  // namespace
 
 int parse_cluster(std::string_view text) {
   const std::string lower = io::lower_case(text);
@@ -95,34 +91,6 @@ json check_report::as_json() const {
           {"errors", errors_},
           {"warnings", warnings_},
           {"findings", findings}};
-}
-
-std::string check_report::junit() const {
-  std::string cases;
-  int failures = 0;
-  for (const checked& each : all_) {
-    std::string details;
-    std::string failed_id;
-    for (const json& found : each.findings) {
-      details += line_of(found);
-      if (failed_id.empty() && (strict_ || found["severity"] == "error")) failed_id = found["id"];
-    }
-    std::string body;
-    if (!failed_id.empty()) {
-      ++failures;
-      body = fmt::format(R"(<failure type="{0}" message="{0}">{1}</failure>)", failed_id,
-                         io::xml_text(details));
-    } else if (!details.empty()) {
-      body = "<system-out>" + io::xml_text(details) + "</system-out>";
-    }
-    cases += fmt::format("    <testcase classname=\"{}\" name=\"{}\">{}</testcase>\n",
-                         io::xml_text(each.file), io::xml_text(each.label()), body);
-  }
-  return fmt::format(
-      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
-      "  <testsuite name=\"tdm desc check\" tests=\"{}\" failures=\"{}\" errors=\"0\">\n{}  "
-      "</testsuite>\n</testsuites>\n",
-      all_.size(), failures, cases);
 }
 
 }  // namespace tdm::descriptors

@@ -35,6 +35,8 @@ class check_report {
     [[nodiscard]] std::string label() const;
   };
 
+  static std::string line_of(const json& found);
+
   bool strict_;
   std::vector<checked> all_;
   int errors_ = 0;

@@ -202,8 +202,14 @@ descriptor_entry read_entry(const json& object, std::vector<std::string>& ignore
   return entry;
 }
 
-/// Pasted words may be in brackets too, but only JSON has a quoted key and a colon.
+/// Pasted words may be in brackets too, but only JSON has a quoted key and a colon, or nests
+/// deeply.
 bool looks_like_json(std::string_view text) {
+  int depth = 0;
+  for (const char c : text) {
+    depth += c == '[' || c == '{' ? 1 : c == ']' || c == '}' ? -1 : 0;
+    if (depth > io::max_json_depth) return true;
+  }
   for (std::size_t at = text.find('{'); at != std::string_view::npos; at = text.find('{', at + 1)) {
     const std::size_t next = text.find_first_not_of(" \t\n", at + 1);
     if (next == std::string_view::npos || text[next] == '}' || text[next] == '/')
@@ -227,6 +233,10 @@ descriptor_file parse_descriptors(std::string_view text) {
   const json* list = &root;
   if (root.is_object()) {
     members top(root, "");
+    if (top.find("snapshot") != nullptr)
+      throw invalid_argument(
+          "this is a snapshot, which `tdm sim --snapshot` compares; `tdm sim --descriptors` "
+          "records whole descriptors");
     detail::require_range("version", top.whole("version", 1), 1, descriptor_file_version);
     list = top.find("descriptors") != nullptr ? top.find("descriptors") : top.find("vectors");
   }

@@ -35,6 +35,10 @@ foreach(arch IN LISTS TDM_ARCHES)
   target_link_options(${library} PRIVATE LINKER:-Bsymbolic LINKER:--exclude-libs,libcudart_static.a)
   _tdm_link_runtime(${library} ${arch})
   set_target_properties(${library} PROPERTIES EXPORT_NAME gemm_${arch})
+  # This is the version of the C interface, which only grows. A wheel cannot hold symbolic links.
+  if(NOT SKBUILD)
+    set_target_properties(${library} PROPERTIES SOVERSION 1)
+  endif()
   install(TARGETS ${library} EXPORT tdm DESTINATION lib)
 endforeach()
 

@@ -4,105 +4,31 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cmath>
 
+#include "harness/probe.hpp"
 #include "io/file.hpp"
-#include "tdm/gemm/shuffle.hpp"
 
 namespace tdm::harness {
 namespace {
 
-using gemm::data_type;
-using bytes = std::vector<std::uint8_t>;
-
-struct stored_operand {
-  bytes elements;
-  bytes scales;
-  std::vector<float> factor;  ///< One value, or none.
-};
-
-/// Rounds the values in place, and returns them as the device holds them.
-bytes round_to(std::vector<float>& values, data_type type) {
-  bytes narrow = narrowed(values, type);
-  values = widened(narrow, type);
-  return narrow;
-}
-
-void dequantise(const gemm::quantiser& how, const stored_operand& from,
-                std::vector<float>& values) {
-  const int bits = bits_of(how.element);
-  const gemm::detail::minifloat element = gemm::detail::minifloat_of(how.element);
-  const gemm::detail::minifloat narrow_scale = gemm::detail::minifloat_of(how.scale);
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    const std::size_t byte = i * bits / 8;
-    const unsigned pair =
-        from.elements[byte] | (byte + 1 < from.elements.size() ? from.elements[byte + 1] << 8 : 0);
-    const unsigned code = pair >> (i * bits % 8);
-    const unsigned scale = from.scales[i / how.block];
-    const bool power_of_two = how.scale == gemm::scale_format::e8m0;
-    const bool nan = scale == (power_of_two ? gemm::detail::e8m0_nan : narrow_scale.largest + 1);
-    const float size = element.decode(code & ((1U << (bits - 1)) - 1));
-    const float magnitude = power_of_two ? std::ldexp(size, static_cast<int>(scale) - 127)
-                                         : size * narrow_scale.decode(scale) * how.factor;
-    values[i] = nan ? NAN : ((code >> (bits - 1)) & 1) != 0 ? -magnitude : magnitude;
-  }
-}
-
-stored_operand quantise_in_place(std::vector<float>& values, std::int64_t k, gemm::quantiser how) {
-  stored_operand out{
-      bytes(values.size() * bits_of(how.element) / 8), bytes(values.size() / how.block), {}};
-  if (how.scale != gemm::scale_format::e8m0) {
-    float largest = 0;
-    for (const float value : values)
-      largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
-    // A power of two that brings the largest block's scale just within E4M3.
-    how.factor =
-        std::max(largest == 0 ? 1 : std::exp2(std::ceil(std::log2(largest / (6 * 448)))), 0x1p-60F);
-    out.factor = {how.factor};
-  }
-  gemm::quantise(how, {values.data(), data_type::f32, std::ssize(values) / k, k,
-                       out.elements.data(), out.scales.data()});
-  dequantise(how, out, values);
-  return out;
-}
-
-void shuffle_batches(bytes& data, gemm::shuffle_layout layout, std::int64_t batch,
-                     std::int64_t rows) {
-  bytes all;
-  const std::size_t each = data.size() / batch;
-  for (std::size_t at = 0; at < data.size(); at += each) {
-    const bytes one = gemm::shuffle(layout, std::span(data).subspan(at, each), rows,
-                                    static_cast<std::int64_t>(each) / rows);
-    all.insert(all.end(), one.begin(), one.end());
-  }
-  data = std::move(all);
-}
-
-stored_operand convert(std::vector<float>& values, const gemm::problem& p, bool is_a,
-                       gemm::rounding rounding) {
-  const gemm::input_format& f = p.inputs;
-  if (!f.scaled())
-    return {round_to(values, f.a == gemm::element_format::f16 ? data_type::f16 : data_type::bf16),
-            {},
-            {}};
-  const gemm::quantiser how{is_a ? f.a : f.b, is_a ? f.a_scale : f.b_scale, f.block, rounding};
-  if (is_a && f.quantise_a) {
-    stored_operand plain{round_to(values, data_type::bf16), {}, {}};
-    quantise_in_place(values, p.k, how);
-    return plain;
-  }
-  stored_operand out = quantise_in_place(values, p.k, how);
-  if (p.layout == gemm::input_layout::preshuffled) {
-    using enum gemm::shuffle_layout;
-    if (!is_a) shuffle_batches(out.elements, weights, p.batch, p.n);
-    shuffle_batches(out.scales, f.block == 32 ? scales_block32 : scales_block16, p.batch,
-                    is_a ? p.m : p.n);
-  }
-  return out;
-}
-
 std::string in_words(const io::array& data) {
   return fmt::format("[{}]", fmt::join(data.shape, ", "));
+}
+
+/// The rows of an array, or with `transposed` its columns.
+row_source rows_of(io::array data, bool transposed) {
+  const std::int64_t width = data.shape.back();
+  return [all = std::make_shared<const std::vector<float>>(std::move(data.values)), width,
+          transposed](std::int64_t row, std::span<float> values) {
+    const std::int64_t k = std::ssize(values);
+    const std::int64_t first = transposed ? row / width * width * k + row % width : row * k;
+    for (std::int64_t i = 0; i < k; ++i) values[i] = (*all)[first + i * (transposed ? width : 1)];
+  };
+}
+
+std::vector<std::int64_t> shape_of_c(const gemm::problem& p) {
+  if (p.batch > 1) return {p.batch, p.m, p.output_columns()};
+  return {p.m, p.output_columns()};
 }
 
 }  // namespace
@@ -124,17 +50,20 @@ gemm::problem parse_shape(std::string_view text, gemm::problem pattern) {
 }
 
 void check_host_size(const gemm::problem& what) {
-  const std::int64_t most = max_host_elements / what.batch;
-  detail::require_range("M * K", what.m * what.k, 1, most);
-  detail::require_range("N * K", what.n * what.k, 1, most);
-  detail::require_range("M * N", what.m * what.n, 1, most);
+  detail::require_range("the batch", what.batch, 1, gemm::max_extent);
+  for (const auto& [name, each] :
+       {std::pair{"A", what.m * what.k}, {"B", what.n * what.k}, {"C", what.m * what.n}}) {
+    if (each <= io::max_array_elements / what.batch) continue;
+    throw invalid_argument(
+        fmt::format("{} has {}{} elements; an array on the host may have at most 2^30 = {}", name,
+                    what.batch > 1 ? fmt::format("{} batches of ", what.batch) : "", each,
+                    io::max_array_elements));
+  }
 }
 
 gemm_inputs random_inputs(const gemm::problem& what, std::uint64_t seed, bool integers) {
   check_host_size(what);
-  return {random_values(what.batch * what.m * what.k, 2 * seed, integers),
-          random_values(what.batch * what.n * what.k, 2 * seed + 1, integers),
-          {}};
+  return {{random_rows(2 * seed, integers), random_rows(2 * seed + 1, integers)}};
 }
 
 gemm_inputs read_inputs(const std::string& a, const std::string& b, const std::string& bias,
@@ -142,20 +71,24 @@ gemm_inputs read_inputs(const std::string& a, const std::string& b, const std::s
   io::array left = io::read_array(a);
   io::array right = io::read_array(b);
   const std::string shapes = "A is " + in_words(left) + " and B is " + in_words(right);
+  const bool kn = what.layout == gemm::input_layout::kn;
   const std::size_t rank = left.shape.size();
   if ((rank != 2 && rank != 3) || right.shape.size() != rank ||
       (rank == 3 && left.shape[0] != right.shape[0])) {
-    throw invalid_argument(shapes + "; they must be [M, K] and [N, K], or the same number of each");
+    throw invalid_argument(shapes + "; they must be [M, K] and " + (kn ? "[K, N]" : "[N, K]") +
+                           ", or the same number of each");
   }
-  if (left.shape.back() != right.shape.back()) {
-    throw invalid_argument(
-        fmt::format("{}: K is {} in A and {} in B. C = A * B^T, so both must end in K{}", shapes,
-                    left.shape.back(), right.shape.back(),
-                    left.shape.back() == right.shape[rank - 2] ? "; transpose B" : ""));
+  const std::int64_t b_depth = right.shape[rank - (kn ? 2 : 1)];
+  what.n = right.shape[rank - (kn ? 1 : 2)];
+  if (left.shape.back() != b_depth) {
+    throw invalid_argument(fmt::format("{}: K is {} in A and {} in B, which is read as {}{}",
+                                       shapes, left.shape.back(), b_depth, kn ? "[K, N]" : "[N, K]",
+                                       left.shape.back() != what.n ? ""
+                                       : kn ? "; give --b-layout nk"
+                                            : "; transpose B, or give --b-layout kn"));
   }
   what.batch = rank == 3 ? left.shape[0] : 1;
   what.m = left.shape[rank - 2];
-  what.n = right.shape[rank - 2];
   what.k = left.shape.back();
   io::array vector = bias.empty() ? io::array{} : io::read_array(bias);
   if (!bias.empty() && (std::ssize(vector.values) != what.n ||
@@ -163,38 +96,45 @@ gemm_inputs read_inputs(const std::string& a, const std::string& b, const std::s
     throw invalid_argument(
         fmt::format("the bias is {}; it must have N = {} values", in_words(vector), what.n));
   }
-  return {std::move(left.values), std::move(right.values), std::move(vector.values)};
+  gemm_inputs inputs{{}, left.rounding_squares, right.rounding_squares};
+  inputs.values = {rows_of(std::move(left), false),
+                   rows_of(std::move(right), kn),
+                   {.bias = std::move(vector.values)}};
+  return inputs;
 }
 
-gemm_outcome run_gemm(backends::backend& device, const gemm::plan& chosen, gemm_inputs inputs,
-                      gemm::rounding rounding) {
+std::vector<float> read_residual(const std::string& path, const gemm::problem& what) {
+  io::array residual = io::read_array(path);
+  const std::vector<std::int64_t> with_batch{what.batch, what.m, what.output_columns()};
+  if (residual.shape != shape_of_c(what) && residual.shape != with_batch) {
+    throw invalid_argument(fmt::format("the residual is {}; it must have C's shape, [{}]",
+                                       in_words(residual), fmt::join(shape_of_c(what), ", ")));
+  }
+  return std::move(residual.values);
+}
+
+gemm_outcome run_gemm(backends::backend& device, const gemm::plan& chosen,
+                      const gemm_inputs& inputs, gemm::rounding rounding) {
   const gemm::problem& p = chosen.problem;
   check_host_size(p);
-  std::vector<std::shared_ptr<void>> held;
-  const auto upload = [&](const auto& values) {
-    return values.empty() ? nullptr : held.emplace_back(device.upload(values)).get();
-  };
-  gemm::arguments data{.rounding = rounding};
-  const auto place = [&](const stored_operand& from, auto& elements, auto& scales,
-                         const float*& factor) {
-    elements.data = upload(from.elements);
-    scales.data = upload(from.scales);
-    factor = static_cast<const float*>(upload(from.factor));
-  };
-  place(convert(inputs.a, p, true, rounding), data.a, data.a_scales, data.a_factor);
-  place(convert(inputs.b, p, false, rounding), data.b, data.b_scales, data.b_factor);
-  data.bias.data = upload(inputs.bias);
-  // All ones is NaN, so an element that is never written shows.
-  bytes result(p.batch * p.m * p.n * size_of(p.output), 0xff);
-  data.c.data = upload(result);
-  const std::shared_ptr<void> scratch = device.allocate(chosen.workspace_bytes);
-
-  device.run(chosen, data, {scratch.get(), chosen.workspace_bytes}, nullptr);
-  device.synchronize();
-  device.copy(result.data(), data.c.data, result.size());
-  gemm_outcome outcome{{{p.m, p.n}, widened(result, p.output)}, {}};
-  if (p.batch > 1) outcome.c.shape.insert(outcome.c.shape.begin(), p.batch);
-  outcome.error = compare_with_reference(chosen, inputs.a, inputs.b, inputs.bias, outcome.c.values);
+  gemm_outcome outcome;
+  {
+    const device_problem operands(device, p, inputs.values, rounding);
+    outcome.a_cost = operands.a.cost;
+    outcome.a_cost.change_squares += inputs.a_rounding_squares;
+    outcome.b_cost = operands.b.cost;
+    outcome.b_cost.change_squares += inputs.b_rounding_squares;
+    outcome.residual_cost = operands.residual_cost;
+    outcome.c = {shape_of_c(p), operands.run(chosen)};
+    outcome.error = compare_with_reference(chosen, operands.seen, outcome.c.values);
+  }
+  constexpr std::int64_t sample = 256;
+  outcome.relative_to_given =
+      outcome.inputs_are_exact()
+          ? outcome.error.relative
+          : compare_with_reference(chosen, inputs.values, outcome.c.values, sample * p.k).relative;
+  if (outcome.error.wrong == 0 && !outcome.error.sees_one_term())
+    outcome.probe_wrong = coverage_probe(device, p).wrong_elements(chosen);
   return outcome;
 }
 

@@ -2,16 +2,17 @@
 #pragma once
 
 #include "backends/backend.hpp"
+#include "harness/conversion.hpp"
 #include "harness/reference.hpp"
 #include "io/array.hpp"
 
 namespace tdm::harness {
 
-/// Of each of A, B and C, which the host holds as floats.
-inline constexpr std::int64_t max_host_elements = std::int64_t{1} << 30;
-
 struct gemm_inputs {
-  std::vector<float> a, b, bias;
+  gemm_values values;
+  /// What was lost in reading files of wider values, as `io::array` counts it.
+  double a_rounding_squares = 0;
+  double b_rounding_squares = 0;
 };
 
 /// `pattern`, with the sizes in "MxNxK".
@@ -21,18 +22,33 @@ void check_host_size(const gemm::problem& what);
 
 gemm_inputs random_inputs(const gemm::problem& what, std::uint64_t seed, bool integers);
 
-/// Sets the sizes of `what` from the files. A and B are matrices, or batches of them.
+/// Sets the sizes of `what` from the files. A and B are matrices, or batches of them, and B is in
+/// the layout of `what`.
 gemm_inputs read_inputs(const std::string& a, const std::string& b, const std::string& bias,
                         gemm::problem& what);
 
+/// Throws unless the file's array has the shape of C.
+std::vector<float> read_residual(const std::string& path, const gemm::problem& what);
+
 struct gemm_outcome {
   io::array c;
+  conversion_cost a_cost, b_cost, residual_cost;
+  /// Against the float64 product of the converted inputs, which is what the kernel is held to.
   error_summary error;
+  /// The relative error against the product of the inputs as they were given, from a sample.
+  double relative_to_given = 0;
+  /// The wrong elements of a `coverage_probe`, if the comparison was too coarse to do without one.
+  std::optional<std::int64_t> probe_wrong;
+
+  [[nodiscard]] bool inputs_are_exact() const {
+    return a_cost.exact() && b_cost.exact() && residual_cost.exact();
+  }
+  [[nodiscard]] bool passed() const { return error.wrong == 0 && probe_wrong.value_or(0) == 0; }
 };
 
-/// Converts the inputs to the plan's format, runs it, and compares with the float64 product of the
-/// converted values.
-gemm_outcome run_gemm(backends::backend& device, const gemm::plan& chosen, gemm_inputs inputs,
-                      gemm::rounding rounding = {});
+/// Converts the inputs to the plan's format, runs it, and checks the result. Throws
+/// `invalid_argument` if an input is beyond the format's range.
+gemm_outcome run_gemm(backends::backend& device, const gemm::plan& chosen,
+                      const gemm_inputs& inputs, gemm::rounding rounding = {});
 
 }  // namespace tdm::harness

@@ -5,6 +5,7 @@
 
 #include "backends/backend.hpp"
 #include "backends/peer.hpp"
+#include "harness/probe.hpp"
 
 namespace tdm::harness {
 
@@ -13,49 +14,69 @@ struct listed_shape {
   gemm::problem problem;
 };
 
-/// A CSV with columns M, N and K. The rest of each problem is that of `pattern`.
+/// A CSV with columns M, N and K, less any row of totals. The rest of each problem is that of
+/// `pattern`.
 std::vector<listed_shape> read_shapes(const std::string& path, const gemm::problem& pattern);
 
 /// Throws unless the device is real and every shape can be timed.
 void require_timing(const backends::backend& device, const std::vector<listed_shape>& shapes);
 
+/// What a timed GEMM does to its sums. The bias is random, and of the output's type.
+struct timed_epilogue {
+  bool bias = false;
+  gemm::activation activation = gemm::activation::none;
+};
+
 /// Random operands for one problem. Launches take turns over copies of the weights that fill
 /// 256 MB, or over 400 copies if that is less, so that they come from memory and not from L2.
 class timing_rig {
  public:
-  timing_rig(backends::backend& device, const gemm::problem& what);
+  timing_rig(backends::backend& device, const gemm::problem& what, timed_epilogue epilogue = {});
+  timing_rig(const timing_rig&) = delete;
+  timing_rig& operator=(const timing_rig&) = delete;
 
   backends::launcher ours(const gemm::plan& chosen);
   backends::launcher theirs(const backends::peer_gemm& gemm);
 
-  /// Runs it once, and compares a spread of elements with the float64 product. All must be finite.
-  bool is_correct(const backends::launcher& candidate, const gemm::plan& chosen);
+  /// Runs the plan once, and compares a spread of elements with the float64 product. All must be
+  /// finite. Where that comparison could miss a term, the plan must also pass a `coverage_probe`.
+  bool is_correct(const gemm::plan& chosen);
+  /// The same for a peer, which applies no activation or gate, may keep its partial sums in
+  /// bf16, and is not probed.
+  bool is_correct(const backends::launcher& peer, gemm::plan like);
 
   /// Median microseconds of each.
   std::vector<double> time(const std::vector<backends::launcher>& rivals, int replays);
 
  private:
   [[nodiscard]] const void* weights(int launch) const;
+  error_summary check(const backends::launcher& candidate, const gemm::plan& chosen,
+                      const gemm_values& values);
 
   backends::backend& device_;
   gemm::problem problem_;
-  std::vector<float> a_values_, b_values_;
+  stored_operand host_a_, host_b_;
+  gemm_values values_;
+  std::optional<coverage_probe> probe_;
   std::size_t b_pitch_;
   int copies_;
   std::shared_ptr<void> memory_;
   char *a_, *b_, *c_;
+  char* bias_ = nullptr;
 };
 
 struct benchmark_row {
   gemm::plan chosen;
   double microseconds = 0;
   double invariant_microseconds = 0;
-  std::optional<double> peer_microseconds;
-  std::optional<double> best_suggested_microseconds;  ///< Of cuBLASLt's.
+  double no_overlap_microseconds = 0;
+  std::optional<double> peer_microseconds{};
+  std::optional<double> best_suggested_microseconds{};  ///< Of cuBLASLt's.
   bool correct = true;
 };
 
-benchmark_row benchmark(backends::backend& device, const gemm::plan& chosen, bool with_cublas);
+benchmark_row benchmark(backends::backend& device, const gemm::plan& chosen,
+                        timed_epilogue epilogue, bool with_cublas);
 
 struct tuning_result {
   gemm::plan candidate;

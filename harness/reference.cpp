@@ -1,26 +1,89 @@
 #include "harness/reference.hpp"
 
-#include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <future>
-#include <numeric>
-
-#include "tdm/gemm/quantise.hpp"
+#include <numbers>
 
 namespace tdm::harness {
 namespace {
 
 using gemm::data_type;
 
-double dot(const float* a, const float* b, std::int64_t count) {
-  double sums[8] = {};
+/// A dot product, and the largest sum that any stretch of its terms has. No f32 accumulator holds
+/// more than that, wherever the splits of K fall.
+struct traced_sum {
+  double total = 0;
+  double excursion = 0;
+};
+
+constexpr std::int64_t trace_step = 64;
+
+#ifdef __x86_64__
+__attribute__((target_clones("avx2", "default")))
+#endif
+traced_sum traced_dot(const float* a, const float* b, std::int64_t count) {
+  using quad = double __attribute__((vector_size(32)));
+  double total = 0;
+  double lowest = 0;
+  double highest = 0;
   std::int64_t i = 0;
-  for (; i + 8 <= count; i += 8) {
-    for (int j = 0; j < 8; ++j) sums[j] += double{a[i + j]} * b[i + j];
+  for (; i + trace_step <= count; i += trace_step) {
+    quad sums{};
+    for (std::int64_t j = i; j < i + trace_step; j += 4)
+      sums += quad{a[j], a[j + 1], a[j + 2], a[j + 3]} * quad{b[j], b[j + 1], b[j + 2], b[j + 3]};
+    total += (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    lowest = total < lowest ? total : lowest;
+    highest = total > highest ? total : highest;
   }
-  for (; i < count; ++i) sums[0] += double{a[i]} * b[i];
-  return std::accumulate(std::begin(sums), std::end(sums), 0.0);
+  for (; i < count; ++i) total += double{a[i]} * b[i];
+  return {total, std::max(highest, total) - std::min(lowest, total)};
+}
+
+struct row_values {
+  std::vector<float> values;
+  double norm = 0;
+
+  void load(const row_source& from, std::int64_t row, std::int64_t k) {
+    values.resize(k);
+    from(row, values);
+    norm = std::sqrt(traced_dot(values.data(), values.data(), k).total);
+  }
+};
+
+/// A value, and how far a correct kernel may be from it.
+struct bounded {
+  double value = 0;
+  double slack = 0;
+};
+
+double activated(gemm::activation kind, double x) {
+  using enum gemm::activation;
+  const auto sigmoid = [](double v) { return 1 / (1 + std::exp(-v)); };
+  switch (kind) {
+    case relu: return x < 0 ? 0 : x;
+    case gelu: return x * std::erfc(-x / std::numbers::sqrt2) / 2;
+    case gelu_tanh:
+      return x * sigmoid(std::sqrt(8 / std::numbers::pi) * (x + 0.044715 * x * x * x));
+    case silu: return x * sigmoid(x);
+    case gpt_oss: return std::min(x, 7.0) * sigmoid(1.702 * std::min(x, 7.0));
+    default: return x;
+  }
+}
+
+/// No activation is steeper than 1.13, and the smooth ones are computed to 18 bits of their input.
+bounded activated(gemm::activation kind, bounded x) {
+  if (kind == gemm::activation::none || kind == gemm::activation::relu)
+    return {activated(kind, x.value), x.slack};
+  return {activated(kind, x.value), 1.13 * x.slack + 0x1p-18 * std::abs(x.value)};
+}
+
+bounded gated(gemm::activation kind, bounded gate, bounded value) {
+  if (kind == gemm::activation::gpt_oss)
+    value = {std::clamp(value.value, -7.0, 7.0) + 1, value.slack + 0x1p-21};
+  gate = activated(kind, gate);
+  return {gate.value * value.value,
+          std::abs(gate.value) * value.slack + gate.slack * value.slack +
+              std::abs(value.value) * (gate.slack + 0x1p-23 * std::abs(gate.value))};
 }
 
 struct tally : error_summary {
@@ -28,122 +91,134 @@ struct tally : error_summary {
   double reference_squares = 0;
 };
 
+/// Checks one column of C at a time, so that each row of B is produced once.
 class comparison {
  public:
-  comparison(const gemm::plan& chosen, std::span<const float> a, std::span<const float> b,
-             std::span<const float> bias, std::span<const float> c)
-      : p_(chosen.problem),
-        a_(a),
-        b_(b),
-        bias_(bias),
-        c_(c),
-        norms_a_(p_.batch * p_.m, -1),
-        norms_b_(p_.batch * p_.n, -1) {
-    const auto k = static_cast<double>(p_.k);
-    sum_error_ = std::max(std::sqrt(k) * 0x1p-22, k * 0x1p-26);
-    if (chosen.launches() == 2 && chosen.partials == data_type::bf16) sum_error_ += 0x1p-8;
+  comparison(const gemm::plan& chosen, const gemm_values& given, const std::vector<row_values>& a,
+             std::span<const float> c)
+      : chosen_(chosen), p_(chosen.problem), given_(given), a_(a), c_(c) {}
+
+  /// `column` counts through all batches. The `count` rows are spread evenly, and shift with it.
+  void check(std::int64_t column, std::int64_t count) {
+    const std::int64_t width = p_.output_columns();
+    const std::int64_t batch = column / width;
+    const std::int64_t j = column % width;
+    b_columns_[0] = p_.gate == gemm::gating::interleaved ? 2 * j : j;
+    b_columns_[1] = p_.gate == gemm::gating::interleaved ? 2 * j + 1 : width + j;
+    for (int side = 0; side < (p_.gate == gemm::gating::none ? 1 : 2); ++side)
+      b_[side].load(given_.b, batch * p_.n + b_columns_[side], p_.k);
+    for (std::int64_t i = 0; i < count; ++i) {
+      const std::int64_t row = batch * p_.m + (i * p_.m / count + column * 1000003) % p_.m;
+      check_element(a_[row], row * width + j);
+    }
   }
 
-  tally run(std::int64_t first, std::int64_t count, std::int64_t step) {
-    tally sum;
-    const auto size = static_cast<std::int64_t>(c_.size());
-    for (std::int64_t i = 0, at = first; i < count; ++i, at = (at + step) % size) add(at, sum);
-    return sum;
-  }
+  tally found;
 
  private:
-  void add(std::int64_t at, tally& sum) {
-    const std::int64_t row = at / p_.n;
-    const std::int64_t column = row / p_.m * p_.n + at % p_.n;
-    const double bias = bias_.empty() ? 0 : bias_[at % p_.n];
-    const double expected = dot(&a_[row * p_.k], &b_[column * p_.k], p_.k) + bias;
+  /// `alpha * sum + bias`. Each of the K additions may be off by 2^-24 of the accumulator, which
+  /// also covers a matrix instruction that truncates once for every few terms. `scale`, which no
+  /// sum of the terms' magnitudes exceeds, allows for what the accumulator does between traced
+  /// points.
+  [[nodiscard]] bounded linear(const row_values& a, int side) const {
+    const auto [total, excursion] = traced_dot(a.values.data(), b_[side].values.data(), p_.k);
+    const double scale = a.norm * b_[side].norm;
+    const auto k = static_cast<double>(p_.k);
+    const double step = std::min<double>(trace_step, k);
+    double slack = 0x1p-24 * (k * excursion + step * scale) + k * 0x1p-126;
+    if (chosen_.launches() == 2 && chosen_.partials == data_type::bf16)
+      slack += 0x1p-8 * std::min(scale, chosen_.splits * (excursion + step * scale / k));
+    const epilogue_values& then = given_.epilogue;
+    const double bias = then.bias.empty() ? 0 : then.bias[b_columns_[side]];
+    const double scaled = then.alpha * total;
+    return {scaled + bias,
+            std::abs(then.alpha) * slack + 0x1p-23 * (std::abs(scaled) + std::abs(bias))};
+  }
+
+  void check_element(const row_values& a, std::int64_t at) {
+    const epilogue_values& then = given_.epilogue;
+    const bounded first = linear(a, 0);
+    const bounded second = p_.gate == gemm::gating::none ? bounded{} : linear(a, 1);
+    const auto finish = [&](bounded sum) {
+      return p_.gate == gemm::gating::none ? activated(then.activation, sum)
+                                           : gated(then.activation, sum, second);
+    };
+    const auto [value, slack] = finish(first);
+    const double expected = value + (then.residual.empty() ? 0 : then.residual[at]);
     const double error = std::abs(c_[at] - expected);
     const double rounding = p_.output == data_type::f32   ? 0x1p-23
                             : p_.output == data_type::f16 ? 0x1p-11
                                                           : 0x1p-8;
-    const double largest = p_.output == data_type::f16 ? 65504 : 3.38e38;
-    const double scale = norm(a_, norms_a_, row) * norm(b_, norms_b_, column);
-    const double allowed = rounding * std::abs(expected) + sum_error_ * (scale + std::abs(bias)) +
+    const double allowed = rounding * (std::abs(expected) + slack) + slack +
                            (p_.output == data_type::f16 ? 0x1p-24 : 0x1p-126);
-    ++sum.checked;
+    const double scale = a.norm * std::max(b_[0].norm, b_[1].norm);
+    ++found.checked;
     if (!std::isfinite(c_[at])) {
-      // Right only if the sum, or a part of it, is itself out of range.
-      if (std::abs(expected) + allowed < largest && scale < 3.38e38) ++sum.wrong;
+      ++found.not_finite;
+      // This is right only if the sum, or a part of it, is itself out of range.
+      const double largest = p_.output == data_type::f16 ? 65504 : 3.38e38;
+      if (std::abs(expected) + allowed < largest && scale < 3.38e38) ++found.wrong;
       return;
     }
-    if (!std::isfinite(expected) || error > allowed) ++sum.wrong;
+    if (!std::isfinite(expected) || error > allowed) ++found.wrong;
     if (!std::isfinite(expected)) return;
-    sum.max_abs = std::max(sum.max_abs, error);
-    sum.error_squares += error * error;
-    sum.reference_squares += expected * expected;
+    const double one_term = then.alpha * a.norm * b_[0].norm / static_cast<double>(p_.k);
+    if (std::abs(finish({first.value + one_term}).value - value) > 4 * allowed) ++found.sensitive;
+    found.max_abs = std::max(found.max_abs, error);
+    found.error_squares += error * error;
+    found.reference_squares += expected * expected;
   }
 
-  double norm(std::span<const float> matrix, std::vector<double>& known, std::int64_t row) const {
-    if (known[row] < 0) known[row] = std::sqrt(dot(&matrix[row * p_.k], &matrix[row * p_.k], p_.k));
-    return known[row];
-  }
-
-  gemm::problem p_;
-  std::span<const float> a_, b_, bias_, c_;
-  std::vector<double> norms_a_, norms_b_;
-  double sum_error_;
+  const gemm::plan& chosen_;
+  const gemm::problem& p_;
+  const gemm_values& given_;
+  const std::vector<row_values>& a_;
+  std::span<const float> c_;
+  /// The row of B for this column, and with a gate a second one for its value.
+  row_values b_[2];
+  std::int64_t b_columns_[2] = {};
 };
 
 }  // namespace
 
-std::vector<std::uint8_t> narrowed(std::span<const float> values, data_type type) {
-  std::vector<std::uint8_t> bytes(values.size() * size_of(type));
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    if (type == data_type::f32) {
-      std::memcpy(&bytes[4 * i], &values[i], 4);
-    } else {
-      const std::uint16_t bits =
-          type == data_type::bf16 ? bf16(values[i]).bits : f16(values[i]).bits;
-      std::memcpy(&bytes[2 * i], &bits, 2);
-    }
-  }
-  return bytes;
-}
-
-std::vector<float> widened(std::span<const std::uint8_t> bytes, data_type type) {
-  std::vector<float> values(bytes.size() / size_of(type));
-  for (std::int64_t i = 0; i < std::ssize(values); ++i)
-    values[i] = gemm::detail::load_as_float(bytes.data(), type, i);
-  return values;
-}
-
-std::vector<float> random_values(std::size_t count, std::uint64_t seed, bool integers) {
-  std::vector<float> values(count);
-  std::uint64_t state = seed * 0xd1342543de82ef95;
-  for (float& value : values) {
+row_source random_rows(std::uint64_t seed, bool integers) {
+  return [=](std::int64_t row, std::span<float> values) {
     // SplitMix64. The sum of its four 16-bit parts is close enough to normal, and quick.
-    std::uint64_t z = state += 0x9e3779b97f4a7c15;
-    z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
-    z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
-    z ^= z >> 31;
-    const auto sum =
-        static_cast<float>((z & 0xffff) + (z >> 16 & 0xffff) + (z >> 32 & 0xffff) + (z >> 48));
-    value = integers ? static_cast<float>(z % 5) - 2 : (sum - 131070) / 37837;
-  }
-  return values;
+    constexpr std::uint64_t increment = 0x9e3779b97f4a7c15;
+    std::uint64_t state = seed * 0xd1342543de82ef95 + row * values.size() * increment;
+    for (float& value : values) {
+      std::uint64_t z = state += increment;
+      z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
+      z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
+      z ^= z >> 31;
+      const auto sum =
+          static_cast<int>((z & 0xffff) + (z >> 16 & 0xffff) + (z >> 32 & 0xffff) + (z >> 48));
+      value = integers ? static_cast<float>(z % 5) - 2 : static_cast<float>(sum - 131070) / 37837;
+    }
+  };
 }
 
-error_summary compare_with_reference(const gemm::plan& chosen, std::span<const float> a,
-                                     std::span<const float> b, std::span<const float> bias,
+error_summary compare_with_reference(const gemm::plan& chosen, const gemm_values& given,
                                      std::span<const float> c, std::int64_t budget) {
-  const std::int64_t size = std::ssize(c);
-  const std::int64_t count = std::clamp<std::int64_t>(budget / chosen.problem.k, 1, size);
-  std::int64_t step = count == size ? 1 : size / count;
-  while (std::gcd(step, size) != 1) ++step;
+  const gemm::problem& p = chosen.problem;
+  const std::int64_t all_columns = p.batch * p.output_columns();
+  const std::int64_t elements = std::max<std::int64_t>(budget / p.k, 1);
+  const std::int64_t columns = std::min(all_columns, elements);
+  const std::int64_t rows = std::min(p.m, elements / columns);
+  std::vector<row_values> a(p.batch * p.m);
+  for (std::int64_t row = 0; row < std::ssize(a); ++row) a[row].load(given.a, row, p.k);
 
   const std::int64_t threads = std::clamp<std::int64_t>(
-      count * chosen.problem.k >> 22, 1, std::max(1U, std::thread::hardware_concurrency()));
+      columns * rows * p.k >> 22, 1, std::max(1U, std::thread::hardware_concurrency()));
   std::vector<std::future<tally>> parts;
-  for (std::int64_t i = 0; i < threads; ++i) {
-    const std::int64_t begin = count * i / threads;
-    parts.push_back(std::async(std::launch::async, [&, begin, end = count * (i + 1) / threads] {
-      return comparison(chosen, a, b, bias, c)
-          .run((size - 1 + begin * step) % size, end - begin, step);
+  parts.reserve(threads);
+  for (std::int64_t thread = 0; thread < threads; ++thread) {
+    parts.push_back(std::async(std::launch::async, [&, thread] {
+      comparison part(chosen, given, a, c);
+      // The last column, where edges go wrong, is always among them.
+      for (std::int64_t i = thread; i < columns; i += threads)
+        part.check(all_columns - 1 - i * all_columns / columns, rows);
+      return part.found;
     }));
   }
   tally all;
@@ -152,6 +227,8 @@ error_summary compare_with_reference(const gemm::plan& chosen, std::span<const f
     all.max_abs = std::max(all.max_abs, part.max_abs);
     all.checked += part.checked;
     all.wrong += part.wrong;
+    all.not_finite += part.not_finite;
+    all.sensitive += part.sensitive;
     all.error_squares += part.error_squares;
     all.reference_squares += part.reference_squares;
   }

@@ -1,30 +1,47 @@
-// The float64 product that results are checked against, and the conversions around it.
+// The float64 product that results are checked against.
 #pragma once
 
-#include <span>
-#include <vector>
+#include <algorithm>
 
-#include "tdm/gemm/plan.hpp"
+#include "harness/conversion.hpp"
 
 namespace tdm::harness {
 
-std::vector<std::uint8_t> narrowed(std::span<const float> values, gemm::data_type type);
-std::vector<float> widened(std::span<const std::uint8_t> bytes, gemm::data_type type);
+/// `C = activation(alpha * sum + bias) + residual`. The bias is empty or has N values, and the
+/// residual is empty or has C's shape.
+struct epilogue_values {
+  float alpha = 1;
+  gemm::activation activation = gemm::activation::none;
+  std::vector<float> bias{};
+  std::vector<float> residual{};
+};
+
+struct gemm_values {
+  row_source a, b;
+  epilogue_values epilogue{};
+};
 
 /// Normal values, or whole numbers from -2 to 2. The same on every machine.
-std::vector<float> random_values(std::size_t count, std::uint64_t seed, bool integers);
+row_source random_rows(std::uint64_t seed, bool integers);
 
 struct error_summary {
   double max_abs = 0;
   double relative = 0;  ///< Of the whole: the norm of the error over that of the reference.
   std::int64_t checked = 0;
   std::int64_t wrong = 0;  ///< Further off than f32 sums and the output's rounding explain.
+  std::int64_t not_finite = 0;
+  /// Elements whose tolerance is under a quarter of a typical term of their sum.
+  std::int64_t sensitive = 0;
+
+  /// Whether the comparison would have shown a single missing term. At a large K rounding hides
+  /// one, and only a `coverage_probe` can tell.
+  [[nodiscard]] bool sees_one_term() const {
+    return sensitive >= std::min<std::int64_t>(checked, 32);
+  }
 };
 
-/// Checks every element, or a spread of them if that would take over `budget` multiplications. `a`
-/// and `b` hold the values that the kernel saw. `bias` is empty or has N.
-error_summary compare_with_reference(const gemm::plan& chosen, std::span<const float> a,
-                                     std::span<const float> b, std::span<const float> bias,
+/// Checks every element of C, or a spread of them if that would take over `budget` multiplications.
+error_summary compare_with_reference(const gemm::plan& chosen, const gemm_values& given,
                                      std::span<const float> c,
                                      std::int64_t budget = std::int64_t{1} << 33);
 

@@ -1,14 +1,14 @@
 #include "io/array.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
+#include <boost/interprocess/file_mapping.hpp>
+#include <boost/interprocess/mapped_region.hpp>
+#include <cmath>
 #include <cstring>
+#include <filesystem>
 
 #include "io/file.hpp"
 #include "io/json.hpp"
@@ -20,13 +20,12 @@ namespace {
 
 constexpr std::string_view npy_magic = "\x93NUMPY";
 constexpr std::size_t max_rank = 8;
-constexpr std::int64_t max_values = std::int64_t{1} << 32;
 
 struct element_type {
   std::string_view npy;
   std::string_view safetensors;
   std::size_t size;
-  float (*read)(const char*);
+  double (*read)(const char*);
 };
 
 template <class T>
@@ -34,7 +33,11 @@ constexpr element_type element(std::string_view npy, std::string_view safetensor
   return {npy, safetensors, sizeof(T), [](const char* bytes) {
             T value;
             std::memcpy(static_cast<void*>(&value), bytes, sizeof value);
-            return static_cast<float>(value);
+            if constexpr (std::is_arithmetic_v<T>) {
+              return static_cast<double>(value);
+            } else {
+              return double{static_cast<float>(value)};
+            }
           }};
 }
 
@@ -77,7 +80,12 @@ std::size_t count_of(const std::vector<std::int64_t>& shape) {
   detail::require_range<std::size_t>("the rank", shape.size(), 0, max_rank);
   std::int64_t count = 1;
   for (const std::int64_t extent : shape) {
-    detail::require_range("an extent", extent, 0, max_values / std::max<std::int64_t>(count, 1));
+    detail::require_range("an extent", extent, 0, INT64_MAX);
+    if (extent > max_array_elements / std::max<std::int64_t>(count, 1)) {
+      throw invalid_argument(
+          fmt::format("the shape is [{}]; an array may have at most 2^30 = {} elements",
+                      fmt::join(shape, ", "), max_array_elements));
+    }
     count *= extent;
   }
   return count;
@@ -98,7 +106,13 @@ array decode(std::vector<std::int64_t> shape, std::string_view bytes, const elem
          rest /= out.shape[k++]) {
       place = place * out.shape[k] + rest % out.shape[k];
     }
-    out.values[place] = type.read(element);
+    const double stored = type.read(element);
+    const float value = out.values[place] = static_cast<float>(stored);
+    if (!std::isfinite(stored) || value == stored) continue;
+    if (std::isinf(value))
+      throw invalid_argument(
+          fmt::format("it holds {:g}; a value must be within float32's 3.4e+38", stored));
+    out.rounding_squares += (stored - value) * (stored - value);
   }
   return out;
 }
@@ -112,37 +126,38 @@ std::string_view header_value(std::string_view header, const std::string& key,
   return rest.substr(0, rest.find_first_of(ends, 1));
 }
 
-/// A model's file may be far larger than the tensor that is wanted from it.
-class mapped_file {
- public:
-  explicit mapped_file(const std::string& path) {
-    struct stat status{};
-    const int file = path == "-" || stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)
-                         ? -1
-                         : open(path.c_str(), O_RDONLY | O_CLOEXEC);
-    if (file >= 0) {
-      size_ = status.st_size;
-      mapping_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file, 0);
-      close(file);
-    }
-    if (mapping_ == MAP_FAILED) copy_ = read_file(path);
+/// "FILE:NAME" as its two parts. Both may hold colons, so the file is the first that exists.
+std::pair<std::string, std::string> file_and_tensor(const std::string& specification) {
+  const auto is_file = [](const std::string& path) {
+    std::error_code absent;
+    return path == "-" || lower_case(path).ends_with(".safetensors") ||
+           (std::filesystem::exists(path, absent) && !std::filesystem::is_directory(path, absent));
+  };
+  for (std::size_t colon = specification.find(':');
+       colon != std::string::npos && !is_file(specification);
+       colon = specification.find(':', colon + 1)) {
+    if (is_file(specification.substr(0, colon)))
+      return {specification.substr(0, colon), specification.substr(colon + 1)};
   }
-  mapped_file(const mapped_file&) = delete;
-  mapped_file& operator=(const mapped_file&) = delete;
-  ~mapped_file() {
-    if (mapping_ != MAP_FAILED) munmap(mapping_, size_);
-  }
+  return {specification, ""};
+}
 
-  [[nodiscard]] std::string_view bytes() const {
-    return mapping_ == MAP_FAILED ? std::string_view(copy_)
-                                  : std::string_view(static_cast<const char*>(mapping_), size_);
+array parse_array(std::string_view bytes, const std::string& path, const std::string& tensor) {
+  try {
+    // A .safetensors file starts with a length, which may happen to spell a zip's signature.
+    if (bytes.starts_with("PK") && bytes.substr(0, 9).find('{', 8) == std::string_view::npos)
+      throw invalid_argument(
+          "this is a zip archive, such as .npz or .pt; save the array with numpy.save");
+    if (!bytes.starts_with(npy_magic) && !lower_case(path).ends_with(".npy"))
+      return parse_safetensors(bytes, tensor);
+    if (!tensor.empty())
+      throw invalid_argument("a .npy file has no tensor " + io::quoted(tensor) +
+                             "; leave the name out");
+    return parse_npy(bytes);
+  } catch (const invalid_argument& problem) {
+    throw invalid_argument(display_name(path) + ": " + problem.what());
   }
-
- private:
-  void* mapping_ = MAP_FAILED;
-  std::size_t size_ = 0;
-  std::string copy_;
-};
+}
 
 }  // namespace
 
@@ -163,7 +178,7 @@ array parse_npy(std::string_view bytes) {
   for (std::string_view rest = extents.substr(1); !trimmed(rest).empty();) {
     const std::size_t comma = std::min(rest.find(','), rest.size());
     shape.push_back(
-        parse_integer("an extent", rest.substr(0, std::min(comma, rest.find('L'))), 0, max_values));
+        parse_integer("an extent", rest.substr(0, std::min(comma, rest.find('L'))), 0, INT64_MAX));
     rest.remove_prefix(std::min(comma + 1, rest.size()));
   }
   return decode(std::move(shape), bytes.substr(8 + length_size + header.size()),
@@ -207,24 +222,19 @@ array parse_safetensors(std::string_view bytes, std::string_view name) {
 }
 
 array read_array(const std::string& specification) {
-  constexpr std::string_view suffix = ".safetensors:";
-  const std::size_t found = lower_case(specification).find(suffix);
-  const std::size_t colon = found != std::string::npos        ? found + suffix.size() - 1
-                            : specification.starts_with("-:") ? 1
-                                                              : specification.size();
-  const std::string path = specification.substr(0, colon);
-  const mapped_file file(path);
+  namespace mapping = boost::interprocess;
+  const auto [path, tensor] = file_and_tensor(specification);
+  std::error_code absent;
+  if (!std::filesystem::is_regular_file(path, absent) || std::filesystem::is_empty(path, absent))
+    return parse_array(read_file(path), path, tensor);
+  // A model's file may be far larger than the tensor that is wanted from it.
   try {
-    if (file.bytes().starts_with("PK"))
-      throw invalid_argument(
-          "this is a zip archive, such as .npz or .pt; save the array with numpy.save");
-    if (file.bytes().starts_with(npy_magic) || lower_case(path).ends_with(".npy"))
-      return parse_npy(file.bytes());
-    return parse_safetensors(
-        file.bytes(),
-        std::string_view(specification).substr(std::min(colon + 1, specification.size())));
-  } catch (const invalid_argument& problem) {
-    throw invalid_argument(display_name(path) + ": " + problem.what());
+    const mapping::mapped_region file(mapping::file_mapping(path.c_str(), mapping::read_only),
+                                      mapping::read_only);
+    return parse_array({static_cast<const char*>(file.get_address()), file.get_size()}, path,
+                       tensor);
+  } catch (const mapping::interprocess_exception& problem) {
+    throw invalid_argument("cannot read " + path + ": " + problem.what());
   }
 }
 

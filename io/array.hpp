@@ -8,10 +8,14 @@
 
 namespace tdm::io {
 
+inline constexpr std::int64_t max_array_elements = std::int64_t{1} << 30;
+
 /// Row-major.
 struct array {
   std::vector<std::int64_t> shape;
   std::vector<float> values;
+  /// The sum of the squared errors from rounding the file's wider values to `float`.
+  double rounding_squares = 0;
 };
 
 /// Reads `FILE.npy` or `FILE.safetensors:NAME`. The name may be left out if the file has one

@@ -1,5 +1,6 @@
 #include "io/file.hpp"
 
+#include <iconv.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,7 +9,9 @@
 #include <cstring>
 #include <filesystem>
 #include <memory>
+#include <random>
 
+#include "io/temporary.hpp"
 #include "tdm/error.hpp"
 
 namespace tdm::io {
@@ -21,20 +24,17 @@ namespace fs = std::filesystem;
                          std::strerror(code));
 }
 
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  std::string text;
-  for (std::size_t i = 0; i + 1 < bytes.size(); i += 2) {
-    const auto byte = [&](bool high) {
-      return static_cast<unsigned char>(bytes[i + (high != big_endian ? 1 : 0)]);
-    };
-    unsigned code = byte(true) << 8 | byte(false);
-    if (code >= 0xd800 && code < 0xe000) code = 0xfffd;
-    if (code >= 0x800) text += static_cast<char>(0xe0 | code >> 12);
-    if (code >= 0x80)
-      text += static_cast<char>(code >= 0x800 ? 0x80 | (code >> 6 & 63) : 0xc0 | code >> 6);
-    text += static_cast<char>(code >= 0x80 ? 0x80 | (code & 63) : code);
-  }
-  return text;
+std::string from_utf16(std::string bytes) {
+  std::string text(2 * bytes.size(), '\0');
+  char* in = bytes.data();
+  char* out = text.data();
+  std::size_t unread = bytes.size();
+  std::size_t room = text.size();
+  const std::unique_ptr<void, int (*)(iconv_t)> converter(iconv_open("UTF-8", "UTF-16"),
+                                                          iconv_close);
+  if (iconv(converter.get(), &in, &unread, &out, &room) == SIZE_MAX)
+    throw invalid_argument("the text is damaged UTF-16; save it as UTF-8");
+  return text.substr(0, text.size() - room);
 }
 
 bool write_all(const std::string& path, std::string_view bytes) {
@@ -75,7 +75,7 @@ std::string read_file(const std::string& path, std::uint64_t max_bytes) {
 std::string normalise_text(std::string_view bytes) {
   std::string converted;
   if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
-    converted = from_utf16(bytes, bytes[0] == '\xfe');
+    converted = from_utf16(std::string(bytes));
     bytes = converted;
   }
   while (bytes.starts_with("\xef\xbb\xbf")) bytes.remove_prefix(3);
@@ -124,12 +124,12 @@ void write_file(const std::string& path, std::string_view bytes) {
   }
   const std::string target =
       fs::is_symlink(path, ignored) ? fs::weakly_canonical(path, ignored).string() : path;
-  const std::string temporary = target + ".tmp" + std::to_string(getpid());
-  if (!write_all(temporary, bytes) || std::rename(temporary.c_str(), target.c_str()) != 0) {
-    const int code = errno;
-    std::remove(temporary.c_str());
-    fail("write", path, code);
-  }
+  const fs::file_status old = fs::status(target, ignored);
+  const temporary_file fresh(target + ".tmp" + std::to_string(std::random_device()()),
+                             fs::exists(old) ? 0600 : 0666);
+  if (!write_all(fresh.path(), bytes)) fail("write", path, errno);
+  if (fs::exists(old)) fs::permissions(fresh.path(), old.permissions(), ignored);
+  if (std::rename(fresh.path().c_str(), target.c_str()) != 0) fail("write", path, errno);
 }
 
 std::string_view trimmed(std::string_view text) {

@@ -21,7 +21,8 @@ std::string read_file(const std::string& path, std::uint64_t max_bytes = max_bin
 std::string read_text(const std::string& path);
 std::string normalise_text(std::string_view bytes);
 
-/// Replaces a file in one step, so that a failure leaves the old one. "-" is standard output.
+/// Replaces a file in one step, so that a failure leaves the old one. The file keeps its mode. "-"
+/// is standard output.
 void write_file(const std::string& path, std::string_view bytes);
 
 /// Fails now if `write_file` would, before work is spent on what is to go there.

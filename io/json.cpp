@@ -77,6 +77,12 @@ json parse_json(std::string_view text) {
   return json::parse(text, nullptr, true, true);
 }
 
+std::string printable(std::string_view text) {
+  auto valid = json::parse(plain(text)).get<std::string>();
+  std::ranges::replace_if(valid, [](unsigned char c) { return c < ' ' && c != '\n'; }, '?');
+  return valid;
+}
+
 std::string pretty(const json& value) {
   std::string out;
   print(value, 0, out);

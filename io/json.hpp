@@ -12,6 +12,9 @@ inline constexpr int max_json_depth = 32;
 /// Allows comments. Throws `invalid_argument` for bad syntax, a repeated key, or deep nesting.
 json parse_json(std::string_view text);
 
+/// Valid UTF-8 with no control character but the newline, which is what XML can hold.
+std::string printable(std::string_view text);
+
 /// One value and a newline. Arrays and objects of plain values stay on one line, so that a change
 /// shows as a small difference.
 std::string pretty(const json& value);

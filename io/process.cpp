@@ -1,20 +1,56 @@
 #include "io/process.hpp"
 
 #include <fcntl.h>
-#include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <chrono>
 #include <csignal>
 #include <cstring>
-#include <filesystem>
+#include <fstream>
 #include <thread>
 
 #include "tdm/error.hpp"
 
 namespace tdm::io {
 namespace {
+
+using namespace std::chrono_literals;
+
+/// While a child runs, the handler only notes a signal, and `run_process` acts on it.
+std::atomic<bool> child_is_running;
+std::atomic<int> noted_signal;
+
+void end_by_signal(int number) {
+  remove_temporary_files();
+  std::signal(number, SIG_DFL);
+  std::raise(number);
+}
+
+void on_signal(int number) {
+  if (child_is_running) {
+    noted_signal = number;
+  } else {
+    end_by_signal(number);
+  }
+}
+
+/// Passes the signal on, and gives the child two seconds to act on it. Then it kills what is left,
+/// one generation at a time: this process adopts the children of each process that ends.
+void end_descendants(pid_t child, int number) {
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  kill(child, number);
+  for (int tries = 0; tries < 200 && waitpid(child, nullptr, WNOHANG) == 0; ++tries)
+    std::this_thread::sleep_for(10ms);
+  // The rounds are limited, because a process whose GPU hangs may never end.
+  for (int round = 0; round < 100 && waitpid(-1, nullptr, WNOHANG) >= 0; ++round) {
+    std::ifstream children("/proc/thread-self/children");
+    for (pid_t each = 0; children >> each;) kill(each, SIGKILL);
+    std::this_thread::sleep_for(10ms);
+  }
+}
 
 std::vector<char*> pointers_to(std::vector<std::string>& strings) {
   std::vector<char*> pointers;
@@ -35,18 +71,29 @@ pid_t start(const process_request& request) {
   for (const auto& [name, value] : request.environment)
     environment.push_back(std::string(name).append("=").append(value));
 
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  if (!request.output_file.empty())
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, request.output_file.c_str(),
-                                     O_WRONLY | O_APPEND, 0);
-  if (request.output_to_stderr || !request.output_file.empty())
-    posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-  pid_t child = 0;
+  const std::vector<char*> arguments = pointers_to(command);
+  const std::vector<char*> variables = pointers_to(environment);
+
+  // The child writes to this pipe only if it cannot become the program.
+  int report[2];
   std::fflush(nullptr);
-  const int failure = posix_spawnp(&child, command.at(0).c_str(), &actions, nullptr,
-                                   pointers_to(command).data(), pointers_to(environment).data());
-  posix_spawn_file_actions_destroy(&actions);
+  const pid_t child = pipe2(report, O_CLOEXEC) == 0 ? fork() : -1;
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (!request.output_file.empty())
+      dup2(open(request.output_file.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC), STDERR_FILENO);
+    if (request.output_to_stderr || !request.output_file.empty())
+      dup2(STDERR_FILENO, STDOUT_FILENO);
+    execvpe(arguments[0], arguments.data(), variables.data());
+    const int reason = errno;
+    _exit(write(report[1], &reason, sizeof reason) < 0 ? 126 : 127);
+  }
+  int failure = child < 0 ? errno : 0;
+  if (child > 0) {
+    close(report[1]);
+    if (read(report[0], &failure, sizeof failure) > 0) waitpid(child, nullptr, 0);
+    close(report[0]);
+  }
   if (failure != 0)
     throw invalid_argument("cannot run " + command[0] + ": " + std::strerror(failure));
   return child;
@@ -55,27 +102,34 @@ pid_t start(const process_request& request) {
 }  // namespace
 
 process_result run_process(const process_request& request) {
-  using namespace std::chrono;
+  using std::chrono::steady_clock;
   const pid_t child = start(request);
-  const auto deadline = steady_clock::now() + seconds(request.time_limit_seconds);
+  const auto deadline = steady_clock::now() + std::chrono::seconds(request.time_limit_seconds);
+  child_is_running = true;
   int status = 0;
-  while (waitpid(child, &status, request.time_limit_seconds > 0 ? WNOHANG : 0) != child) {
-    if (request.time_limit_seconds > 0 && steady_clock::now() > deadline) {
-      // Not waited for: a process whose GPU hangs may never end.
-      kill(child, SIGKILL);
-      return {128 + SIGKILL, true};
-    }
-    std::this_thread::sleep_for(milliseconds(2));
+  bool timed_out = false;
+  while (noted_signal == 0 && !timed_out && waitpid(child, &status, WNOHANG) == 0) {
+    timed_out = request.time_limit_seconds > 0 && steady_clock::now() > deadline;
+    std::this_thread::sleep_for(5ms);
+  }
+  child_is_running = false;
+  if (noted_signal != 0) {
+    end_descendants(child, noted_signal);
+    end_by_signal(noted_signal);
+  }
+  if (timed_out) {
+    // It is not waited for, because a process whose GPU hangs may never end.
+    kill(child, SIGKILL);
+    return {128 + SIGKILL, true};
   }
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status)};
 }
 
-temporary_file::temporary_file() : path_(std::filesystem::temp_directory_path() / "tdm-XXXXXX") {
-  const int file = mkstemp(path_.data());
-  if (file < 0) throw invalid_argument("cannot make " + path_ + ": " + std::strerror(errno));
-  close(file);
+void clean_up_on_signals() {
+  for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM, SIGXCPU, SIGXFSZ}) {
+    // A signal that the caller ignores, as nohup does, stays ignored.
+    if (std::signal(number, on_signal) == SIG_IGN) std::signal(number, SIG_IGN);
+  }
 }
-
-temporary_file::~temporary_file() { std::remove(path_.c_str()); }
 
 }  // namespace tdm::io

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "io/temporary.hpp"
+
 namespace tdm::io {
 
 struct process_request {
@@ -20,21 +22,12 @@ struct process_result {
   bool timed_out = false;
 };
 
-/// Throws `invalid_argument` if the program cannot be started.
+/// Throws `invalid_argument` if the program cannot be started. The program does not outlive this
+/// process.
 process_result run_process(const process_request& request);
 
-/// An empty file, removed with this object.
-class temporary_file {
- public:
-  temporary_file();
-  temporary_file(const temporary_file&) = delete;
-  temporary_file& operator=(const temporary_file&) = delete;
-  ~temporary_file();
-
-  [[nodiscard]] const std::string& path() const { return path_; }
-
- private:
-  std::string path_;
-};
+/// From now on, a signal that asks this process to end first ends the programs that it started, and
+/// removes its temporary files. Only `main` should call this.
+void clean_up_on_signals();
 
 }  // namespace tdm::io

@@ -52,6 +52,20 @@ int table::row::choice(std::string_view column, const std::vector<std::string_vi
 std::int64_t table::row::integer(std::string_view column, std::int64_t low,
                                  std::int64_t high) const {
   std::string_view digits = text(column);
+  if (const std::size_t e = digits.find_first_of("eE");
+      e != std::string_view::npos && digits.find_first_not_of("0123456789.,+-eE") == SIZE_MAX) {
+    const double value = real(column);
+    const std::size_t point = digits.find_first_of(".,");
+    const std::size_t decimals = point < e ? e - point - 1 : 0;
+    // A spreadsheet saves what it shows, and it shows 7168 as 7.17E+03.
+    if (decimals >= 2 && value >= std::pow(10.0, static_cast<double>(decimals) + 1)) {
+      throw invalid_argument(std::string(column) + " is " + quoted(digits) +
+                             ", which may have lost its last digits; write the number in full");
+    }
+    if (value == std::trunc(value) && std::abs(value) < 0x1p62)
+      return parse_integer(column, std::to_string(std::llround(value)), low, high);
+    return parse_integer(column, digits, low, high);
+  }
   const std::size_t mark = digits.find_first_of(".,");
   if (mark != std::string_view::npos && digits.size() - mark == 4) {
     throw invalid_argument(
@@ -63,6 +77,18 @@ std::int64_t table::row::integer(std::string_view column, std::int64_t low,
       digits.find_first_not_of('0', mark + 1) == std::string_view::npos)
     digits = digits.substr(0, mark);
   return parse_integer(column, digits, low, high);
+}
+
+bool table::row::is_summary() const {
+  const auto first = std::ranges::find_if(cells_, [](const std::string& cell) {
+    return cell.find_first_not_of("0123456789.,") != std::string::npos;
+  });
+  if (first == cells_.end()) return false;
+  std::string label = lower_case(*first);
+  if (label.ends_with(':')) label.pop_back();
+  constexpr std::string_view labels[] = {"total", "totals",  "grand total", "subtotal",
+                                         "sum",   "average", "mean"};
+  return std::ranges::count(labels, label) != 0;
 }
 
 double table::row::real(std::string_view column) const {

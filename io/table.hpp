@@ -28,6 +28,8 @@ class table {
     [[nodiscard]] std::int64_t integer(std::string_view column, std::int64_t low,
                                        std::int64_t high) const;
     [[nodiscard]] double real(std::string_view column) const;
+    /// Whether its first label is a spreadsheet's word for a summary, such as "Total".
+    [[nodiscard]] bool is_summary() const;
 
    private:
     friend class table;

@@ -39,7 +39,7 @@ class product {
                              sizes[3],
                              gemm::format_named(format),
                              gemm::type_named(output)};
-    chosen_ = (table.empty() ? gemm::tuning_table{} : gemm::tuning_table::load(table))
+    chosen_ = (table.empty() ? gemm::tuning_table{} : gemm::tuning_table::load_rows(table))
                   .make_plan(what, device_.model(), how);
   }
 

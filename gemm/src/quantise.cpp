@@ -33,4 +33,28 @@ void quantise(const quantiser& how, const quantise_arguments& data) {
   for (std::int64_t block = 0; block < blocks; ++block) detail::quantise_block(how, data, block);
 }
 
+void dequantise_block(const quantiser& how, const std::uint8_t* elements, std::uint8_t scale,
+                      float* values) {
+  const detail::minifloat element = detail::minifloat_of(how.element);
+  const detail::minifloat narrow = detail::minifloat_of(how.scale);
+  const bool power_of_two = how.scale == scale_format::e8m0;
+  const double multiplier = scale == (power_of_two ? detail::e8m0_nan : narrow.largest + 1) ? NAN
+                            : power_of_two ? std::ldexp(1.0, scale - 127)
+                                           : double{narrow.decode(scale)} * how.factor;
+  const int bits = bits_of(how.element);
+  for (int i = 0; i < how.block; ++i) {
+    const int first = i * bits;
+    const unsigned code =
+        (elements[first / 8] | elements[(first + bits - 1) / 8] << 8) >> first % 8;
+    const unsigned magnitude = code & ((1U << (bits - 1)) - 1);
+    // Only the 8-bit formats have codes above the largest: E5M2's infinity, and NaNs.
+    const bool infinite = how.element == element_format::bf8 && magnitude == element.largest + 1;
+    const float size = magnitude <= element.largest ? element.decode(magnitude)
+                       : infinite                   ? INFINITY
+                                                    : NAN;
+    values[i] =
+        static_cast<float>((code >> (bits - 1) & 1) != 0 ? -size * multiplier : size * multiplier);
+  }
+}
+
 }  // namespace tdm::gemm

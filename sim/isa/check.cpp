@@ -5,13 +5,14 @@
 #include <set>
 
 #include "io/table.hpp"
+#include "sim/code/kernel_name.hpp"
 #include "sim/isa/kernels.hpp"
 #include "tdm/error.hpp"
 
 namespace tdm::isa {
 namespace {
 
-constexpr int rules_version = 1;
+constexpr int rules_version = 2;
 constexpr std::string_view loop_prefix = "loop.";
 
 struct limit_rule {
@@ -38,14 +39,20 @@ limit_rule read_rule(const io::table::row& row) {
       "loop.dscnt",      "loop.loadcnt",  "loop.storecnt",
       "loop.kmcnt",      "loop.asynccnt", "loop.xcnt",
       "loop.vmcnt",      "loop.lgkmcnt",  "loop.vscnt",
-      "loop.expcnt"};
-  if (row.has("version")) static_cast<void>(row.integer("version", 1, rules_version));
+      "loop.expcnt",     "static_lds",    "static_occupancy"};
+  const std::int64_t version =
+      row.has("version") ? row.integer("version", 1, rules_version) : rules_version;
   limit_rule rule{std::string(row.text("kernel")),
                   row.has("target") ? row.word("target") : "",
                   std::string(known[row.choice("figure", known)]),
                   "",
                   {},
                   {}};
+  // Version 1 of --write-rules tied each pattern to both ends, and counted only static LDS. Read
+  // with all of the LDS, such a budget would fail for a kernel that has not changed.
+  if (version == 1 && (rule.figure == "lds" || rule.figure == "occupancy") &&
+      rule.pattern.starts_with('^') && rule.pattern.ends_with('$'))
+    rule.figure.insert(0, "static_");
   if (row.has("loops") && row.choice("loops", {"all", "matrix", "tdm"}) != 0)
     rule.loops = row.word("loops");
   for (const auto& [column, limit] : {std::pair{"min", &rule.low}, {"max", &rule.high}}) {
@@ -59,6 +66,24 @@ limit_rule read_rule(const io::table::row& row) {
     throw invalid_argument("min and max are both missing; give at least one");
   if (rule.low && rule.high && *rule.low > *rule.high) throw invalid_argument("min is above max");
   return rule;
+}
+
+/// The kernels that a rule applies to. A pattern that spells out a signature which no kernel has
+/// any more applies to the kernels of that name.
+std::vector<const kernel*> kernels_under(const limit_rule& rule, const std::vector<kernel>& all) {
+  std::vector<const kernel*> found;
+  const auto collect = [&](const std::string& pattern) {
+    for (const kernel& k : all) {
+      const bool named = matches(pattern, k.name) || matches(pattern, k.symbol) ||
+                         matches(pattern, sim::without_signature(k.name));
+      if (named && (rule.target.empty() || rule.target == k.processor)) found.push_back(&k);
+    }
+  };
+  const std::string_view pattern = rule.pattern;
+  collect(rule.pattern);
+  if (found.empty() && pattern.starts_with('^') && pattern.ends_with(")$"))
+    collect(fmt::format("^{}$", sim::without_signature(pattern.substr(1, pattern.size() - 2))));
+  return found;
 }
 
 std::vector<double> values_of(const limit_rule& rule, const kernel& k) {
@@ -113,16 +138,20 @@ bool check(const request& asked) {
   io::json results = io::json::array();
   for (const limit_rule& rule : rules) {
     const std::size_t before = results.size();
-    for (const kernel& k : read.kernels) {
-      const bool named = matches(rule.pattern, k.name) || matches(rule.pattern, k.symbol);
-      if (named && (rule.target.empty() || rule.target == k.processor))
-        results.push_back(judge(rule, k));
-    }
+    for (const kernel* k : kernels_under(rule, read.kernels)) results.push_back(judge(rule, *k));
     if (results.size() == before)
       results.push_back({{"pass", false},
                          {"kernel", nullptr},
                          {"pattern", rule.pattern},
                          {"figure", rule.figure}});
+  }
+  const auto is_static = [](const limit_rule& rule) { return rule.figure == "static_lds"; };
+  const auto is_total = [](const limit_rule& rule) { return rule.figure == "lds"; };
+  if (std::ranges::any_of(rules, is_static) && std::ranges::none_of(rules, is_total)) {
+    fmt::print(stderr,
+               "tdm: {} limits only static LDS, which leaves out tdm::shared; --write-rules writes "
+               "a budget for all of it\n",
+               io::display_name(asked.rules));
   }
   std::string text;
   std::size_t failed = 0;
@@ -143,14 +172,26 @@ std::string starting_rules(const std::vector<kernel>& kernels) {
   std::set<std::string> written;
   for (const kernel& k : kernels) {
     // A star in a name would be a wildcard, and could reach a kernel with other limits.
-    std::string pattern = "^" + k.name + "$";
+    const std::string_view name = sim::without_signature(k.name);
+    std::string pattern = fmt::format("^{}$", name);
     std::ranges::replace(pattern, '*', '?');
+    if (const double scratch = k.resources.at("scratch"); scratch > 0 && k.processor == "gfx1250") {
+      fmt::print(stderr,
+                 "tdm: warning: {} uses {} bytes of scratch, which is reported to hang a gfx1250. "
+                 "Its budget "
+                 "says 0, so the check fails until it is mended or you raise that.\n",
+                 name, scratch);
+    } else if (scratch > 0) {
+      fmt::print(stderr,
+                 "tdm: warning: {} uses {} bytes of scratch on {}, and its budget allows that\n",
+                 name, scratch, k.processor);
+    }
     if (!written.insert(pattern + k.processor).second) continue;
     const auto add = [&](const std::string& figure, const char* loops, bool is_floor,
                          double scale) {
       std::vector<double> values;
       for (const kernel& twin : kernels) {
-        if (twin.processor != k.processor || twin.name != k.name) continue;
+        if (twin.processor != k.processor || sim::without_signature(twin.name) != name) continue;
         std::ranges::copy(values_of({"", "", figure, loops, {}, {}}, twin),
                           std::back_inserter(values));
       }
@@ -162,7 +203,7 @@ std::string starting_rules(const std::vector<kernel>& kernels) {
       text += fmt::format("{},{},{},{},{},{},{}\n", rules_version, io::csv_cell(pattern),
                           k.processor, figure, loops, is_floor ? limit : "", is_floor ? "" : limit);
     };
-    add("scratch", "", false, 1);
+    add("scratch", "", false, k.processor == "gfx1250" ? 0 : 1);
     add("lds", "", false, 1);
     add("vgprs", "", false, room);
     add("occupancy", "", true, 1);

@@ -84,8 +84,7 @@ bool diff(const request& asked) {
   const binary sides[] = {read_binary(asked.files[0], asked), read_binary(asked.files[1], asked)};
   std::map<std::pair<std::string, std::string>, std::array<std::vector<const kernel*>, 2>> by_name;
   for (int side = 0; side < 2; ++side) {
-    for (const kernel& k : sides[side].kernels)
-      by_name[{k.processor, k.symbol}][side].push_back(&k);
+    for (const kernel& k : sides[side].kernels) by_name[{k.processor, k.name}][side].push_back(&k);
   }
   if (by_name.empty()) throw invalid_argument("neither file has a kernel that matches");
   io::json results = io::json::array();

@@ -8,6 +8,7 @@
 
 #include "io/file.hpp"
 #include "sim/code/bundle.hpp"
+#include "sim/code/kernel_name.hpp"
 #include "tdm/error.hpp"
 
 namespace tdm::isa {
@@ -17,8 +18,9 @@ using sim::code_object;
 using sim::kernel_info;
 using sim::machine_instruction;
 
-/// Waves on a SIMD, by registers and static LDS, for workgroups of the largest size allowed.
-std::optional<unsigned> occupancy(const std::string& processor, const kernel_info& k) {
+/// Waves on a SIMD, by registers and LDS, for workgroups of the largest size allowed.
+std::optional<unsigned> occupancy(const std::string& processor, const kernel_info& k,
+                                  std::uint64_t lds) {
   struct chip {
     unsigned waves, vgprs, granule, lds;
   };
@@ -35,7 +37,7 @@ std::optional<unsigned> occupancy(const std::string& processor, const kernel_inf
   const unsigned granted =
       (std::clamp(k.vgprs, 1U, 1024U) * halves + c.granule - 1) / c.granule * c.granule;
   const unsigned group_waves = (k.max_threads + k.wave_lanes - 1) / k.wave_lanes;
-  const unsigned by_lds = k.lds_bytes == 0 ? c.waves : (c.lds / k.lds_bytes * group_waves + 3) / 4;
+  const unsigned by_lds = lds == 0 ? c.waves : (c.lds / lds * group_waves + 3) / 4;
   return std::min({c.waves, c.vgprs / granted, by_lds});
 }
 
@@ -101,7 +103,7 @@ kernel measure(const code_object& object, const kernel_info& info) {
   };
   while (!code.empty() && is_padding(code.back())) code.pop_back();
 
-  kernel k{info.name,
+  kernel k{sim::without_target_namespace(info.name),
            info.symbol,
            object.processor(),
            info.cluster.value_or(sim::extent3{1, 1, 1}),
@@ -112,12 +114,16 @@ kernel measure(const code_object& object, const kernel_info& info) {
            {}};
   k.resources = {{"vgprs", info.vgprs},
                  {"sgprs", info.sgprs},
-                 {"lds", info.lds_bytes},
+                 {"lds", info.lds_bytes + info.dynamic_lds_bytes},
+                 {"static_lds", info.lds_bytes},
                  {"scratch", info.scratch_bytes},
                  {"cluster_size", k.cluster[0] * k.cluster[1] * k.cluster[2]},
                  {"instructions", code.size()},
                  {"hot_loops", k.loops.size()}};
-  if (const auto waves = occupancy(k.processor, info)) k.resources["occupancy"] = *waves;
+  if (const auto waves = occupancy(k.processor, info, info.lds_bytes + info.dynamic_lds_bytes))
+    k.resources["occupancy"] = *waves;
+  if (const auto waves = occupancy(k.processor, info, info.lds_bytes))
+    k.resources["static_occupancy"] = *waves;
   k.undecoded_words = std::ranges::count_if(code, [](const machine_instruction& each) {
     return each.text.empty() && each.first_word != 0;
   });
@@ -140,7 +146,8 @@ void add_object(std::string bytes, const request& which, binary& into) {
   }
   const code_object object(std::move(bytes));
   for (const kernel_info& info : object.kernels()) {
-    if (matches(which.filter, info.name) || matches(which.filter, info.symbol))
+    if (matches(which.filter, sim::without_target_namespace(info.name)) ||
+        matches(which.filter, info.symbol))
       into.kernels.push_back(measure(object, info));
   }
 }

@@ -41,7 +41,8 @@ bool report(const request& asked);
 bool check(const request& asked);
 bool diff(const request& asked);
 
-/// A rules file that the kernels meet as they are, with a little room.
+/// A rules file that the kernels meet as they are, with a little room. It allows no scratch on
+/// gfx1250, and warns of each kernel that has some.
 std::string starting_rules(const std::vector<kernel>& kernels);
 
 }  // namespace tdm::isa

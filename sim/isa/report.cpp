@@ -55,7 +55,7 @@ bool report(const request& asked) {
   const binary read = read_binary(asked.files[0], asked);
   if (read.kernels.empty())
     throw invalid_argument(io::display_name(asked.files[0]) + " has no kernel that matches");
-  if (!asked.rules.empty()) io::write_file(asked.rules, starting_rules(read.kernels));
+  if (!asked.rules.empty()) asked.write_file(asked.rules, starting_rules(read.kernels));
   if (asked.rules == "-") return true;
   io::json kernels = io::json::array();
   std::string text;
@@ -63,12 +63,9 @@ bool report(const request& asked) {
     kernels.push_back(as_json(each));
     text += to_text(each);
   }
-  io::write_file(
-      "-",
-      asked.json
-          ? io::pretty({{"kernels", kernels}, {"skipped", read.skipped}})
-          : fmt::format("{}{}\nThese are counts of the code, not times. lds is static LDS only.\n",
-                        text, picture_legend));
+  io::write_file("-", asked.json ? io::pretty({{"kernels", kernels}, {"skipped", read.skipped}})
+                                 : fmt::format("{}{}\nThese are counts of the code, not times.\n",
+                                               text, picture_legend));
   return true;
 }
 

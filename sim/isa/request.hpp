@@ -16,6 +16,8 @@ struct request {
   std::string target;
   std::string rules;  ///< To read for a check, or to write for a report.
   bool json = false;
+  /// The program's own writer, whose temporary file its signal handler knows of.
+  void (*write_file)(const std::string& path, std::string_view bytes) = nullptr;
 };
 
 /// Prints the answer, and returns whether all is well. Throws `invalid_argument` for bad input.

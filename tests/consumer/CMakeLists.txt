@@ -19,6 +19,9 @@ if(TARGET tdm::program)
   add_executable(my_kernel)
   tdm_target_kernels(my_kernel SOURCES tutorial.hip)
   tdm_add_test(my_kernel my_kernel STRICT)
+  # Build the targets my_descriptors_accept and my_budget_accept to write these two files.
+  tdm_add_snapshot_test(my_descriptors my_kernel SNAPSHOT descriptors.json STRICT)
+  tdm_add_isa_test(my_budget my_kernel RULES budget.csv)
 
   add_executable(my_gemm)
   target_link_libraries(my_gemm PRIVATE tdm::gemm)

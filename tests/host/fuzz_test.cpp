@@ -1,6 +1,7 @@
 // Every reader, on seeded damage to a good file: it reads it or refuses it, and does nothing else.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <random>
 
 #include "descriptors/check.hpp"
@@ -71,10 +72,17 @@ TEST(Fuzz, Safetensors) {
 }
 
 TEST(Fuzz, Tables) {
-  fuzz("\xef\xbb\xbfset;M;N\r\n\"a;b\";16;2112\r\n\r\nc;1.0;64\r\n", [](const std::string& bytes) {
-    io::table::parse(io::normalise_text(bytes), "shapes", {"m", "n"})
-        .for_each([](const io::table::row& row) { EXPECT_GE(row.integer("m", 1, 100), 1); });
-  });
+  fuzz("\xef\xbb\xbfset;M;N\r\n\"a;b\";16;2112\r\n\r\nc;1.0;64\r\nd;3.2E+01;8\r\n",
+       [](const std::string& bytes) {
+         const auto table = io::table::parse(io::normalise_text(bytes), "shapes", {"m", "n"});
+         table.for_each([](const io::table::row& row) {
+           const std::int64_t read = row.integer("m", 1, 100);
+           // Whatever is accepted must be the number that the C library sees in the cell.
+           std::string cell(row.text("m"));
+           std::ranges::replace(cell, ',', '.');
+           EXPECT_EQ(static_cast<double>(read), std::strtod(cell.c_str(), nullptr)) << cell;
+         });
+       });
 }
 
 }  // namespace

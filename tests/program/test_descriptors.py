@@ -5,7 +5,7 @@ import xml.etree.ElementTree as xml
 from pathlib import Path
 
 import pytest
-from conftest import ROOT, example, refusal, source_line, tdm, tdm_json
+from conftest import ROOT, TOOLS, compile_hip, example, refusal, run, source_line, tdm, tdm_json
 
 FIELDS = {
     "element_bytes": 4,
@@ -111,3 +111,55 @@ def test_a_recording_is_stable_and_can_be_checked():
     ]
     assert "async_store" in source_line(stores[0])
     assert tdm_json("desc", "check", "--strict", "first.json")["descriptors"] == len(recorded)
+
+
+KERNEL = """
+#include "pipeline/pipeline.hpp"
+#include "tdm/tdm.hpp"
+using view = tdm::window<float, tdm::tile<ROWS, 64>>;
+using ring = tdm::pipeline::ring<tdm::pipeline::operands<view>, tdm::pipeline::stages<3>>;
+TDM_KERNEL void walk(view::argument in, STEPS steps) {
+  ring{tdm::shared<ring::storage>(), view{in}.along<0>()}.run(steps, [](const view::buffer&) {});
+}
+int main(int count, char** words) {
+  const tdm::device_array<float> unrelated(count * count * 4096), in(4096 * 80);
+  const view::argument from = view::bind({in.data() + atoi(words[2]), {4000, atoi(words[1])}});
+  for (int i = 2; i < count; ++i)
+    tdm::launch(walk, {.waves = ring::waves, .lds_bytes = sizeof(ring::storage)}, from, 200);
+}
+"""
+
+
+def built(name, source, *flags):
+    compile_hip(source, f"{name}.o", "-gline-tables-only", *flags)
+    run(TOOLS["cxx"], f"{name}.o", TOOLS["hip_library"], "-o", name)
+    return Path(name).resolve()
+
+
+def test_a_snapshot_changes_only_when_an_encoding_does():
+    first = built("first", KERNEL, "-DROWS=16", "-DSTEPS=int")
+    snapshot = Path("walk.json").resolve()
+    check = ("sim", "--snapshot", snapshot, "--")
+    accept = ("sim", "--snapshot", snapshot, "--accept", "--")
+    assert "--accept makes it" in refusal(*check, first, 64, 0)
+    tdm(*accept, first, 64, 0)
+    accepted = snapshot.read_text()
+    (transfer,) = json.loads(accepted)["kernels"]["walk"]
+    assert (transfer["tile_dims"], transfer["strides"]) == ([64, 16], [64])
+    assert transfer["global_addr"].startswith(f"200 values from 0 to {199 * 16 * 64 * 4},")
+    assert len(accepted) < 1000
+
+    # Another folder, more lines, another signature, other allocations and more launches.
+    moved = built("moved", "// A comment.\n" + KERNEL, "-DROWS=16", "-DSTEPS=unsigned")
+    tdm(*check, moved, 64, 0, "again", cwd="/")
+    tdm(*accept, moved, 64, 0, "again", cwd="/")
+    assert snapshot.read_text() == accepted
+
+    message = tdm(*check, first, 72, 0, status=1).stderr
+    assert "walk: load of tile [64,16]: strides was [64], and is [72]" in message
+    (change,) = tdm_json(*check, first, 64, 4, status=1)["snapshot"]["changes"]
+    assert (change["kernel"], change["field"]) == ("walk", "global_addr")
+    tdm(*accept, example("08_broken_pipeline"), status=1)
+    assert snapshot.read_text() == accepted
+    assert "walk: load of tile [64,16] is gone" in tdm(*accept, example("01_copy")).stderr
+    tdm(*check, example("01_copy"))

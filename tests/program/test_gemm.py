@@ -21,10 +21,85 @@ def save(a=A, b=B):
     np.save("b.npy", b)
 
 
+def to_bf16(values):
+    return values.astype(ml_dtypes.bfloat16).astype("f8")
+
+
+def to_mxfp4(values):
+    """With the smallest power of two for each block under which nothing clips."""
+    blocks = values.astype("f8").reshape(len(values), -1, 32)
+    scales = 2 ** np.ceil(np.log2(np.abs(blocks).max(-1, keepdims=True) / 6))
+    elements = (blocks / scales).astype(ml_dtypes.float4_e2m1fn).astype("f8")
+    return (elements * scales).reshape(values.shape)
+
+
+def normal_inputs(shape):
+    m, n, k = map(int, shape.split("x"))
+    a, b = (RANDOM.standard_normal((rows, k), "f4") for rows in (m, n))
+    save(a, b)
+    return a, b
+
+
+def assert_is_the_product(a, b):
+    """The tolerance is far below one term of a sum, which is near 1."""
+    np.testing.assert_allclose(np.load("c.npy"), a @ b.T, rtol=0, atol=0.01)
+
+
 def test_the_headline_shape():
-    output = tdm(*ON_SIM, "--shape", "16x2112x7168").stdout
+    a, b = normal_inputs("16x2112x7168")
+    output = tdm(*FILES, "--out-type", "f32").stdout
+    assert_is_the_product(to_bf16(a), to_bf16(b))
     assert "tdm simulator (gfx1250)" in output
     assert "against float64: ok" in output
+
+
+def test_the_figures_that_it_reports():
+    a, b = normal_inputs("5x7x300")
+    report = tdm_json(*FILES)
+    c, norm = np.load("c.npy"), np.linalg.norm
+    converted, given = to_bf16(a) @ to_bf16(b).T, a.astype("f8") @ b.T
+    assert report["error"]["max_abs"] == pytest.approx(np.abs(c - converted).max())
+    assert report["error"]["relative"] == pytest.approx(norm(c - converted) / norm(converted))
+    cost = report["conversion"]
+    assert cost["a"]["relative"] == pytest.approx(norm(to_bf16(a) - a) / norm(a))
+    assert cost["result_relative"] == pytest.approx(norm(c - given) / norm(given))
+
+
+@pytest.mark.parametrize("flags", ["--split-k 1", "--partials bf16", "--format nvfp4"])
+def test_a_large_k_is_probed_with_no_false_alarm(flags):
+    report = tdm_json(*ON_SIM, "--shape", "2x3x65568", *flags.split())
+    assert report["ok"] and report["error"]["probed"]
+
+
+def test_nvfp4_spans_the_range_of_float32():
+    save(np.full((2, 64), 6 * 2.0**-124, "f4"), np.full((2, 64), 6 * 2.0**100, "f4"))
+    output = tdm(*FILES, "--format", "nvfp4", "--out-type", "f32").stdout
+    assert np.all(np.load("c.npy") == 64 * 36 * 2.0**-24)
+    assert "A is unchanged and B is unchanged" in output and output.endswith("exact\n")
+
+
+@pytest.mark.parametrize(
+    ("a", "flags", "said"),
+    [
+        (np.full((2, 4), 1e-9, "f4"), "--format f16", "by 1 of its norm (8 values become zero)"),
+        (np.full((2, 4), 257, "f4"), "", "A changes by 0.00389 of its norm"),
+        (np.full((2, 4), 1 + 2.0**-30, "f8"), "", "A changes by 9.31e-10 of its norm"),
+        (np.full((2, 4), 6e4, "f2"), "--format f16 --out-type f16", "4 elements are infinite"),
+    ],
+)
+def test_a_loss_is_never_called_exact(a, flags, said):
+    save(a, np.ones((2, 4), "f4"))
+    output = tdm(*FILES, *flags.split()).stdout
+    assert said in output and "exact" not in output
+
+
+def test_an_input_beyond_its_format_is_refused():
+    save(np.full((2, 4), 1e5, "f4"), np.ones((2, 4), "f4"))
+    message = refusal(*FILES, "--format", "f16")
+    assert "A holds 100000, which overflows to infinity" in message and "65504" in message
+    save(np.full((2, 4), 1e300), np.ones((2, 4)))
+    assert "a.npy: it holds 1e+300" in refusal(*FILES)
+    assert not Path("c.npy").exists()
 
 
 @pytest.mark.parametrize("flags", ["--reduce workspace", "--reduce fused", "--multicast"])
@@ -69,8 +144,9 @@ def test_scaled_formats_keep_what_they_can_hold(name, layout):
     ["4x2880x512", "16x2112x7168", "32x4096x512", "32x2880x512", "64x7168x2048", "256x3072x1536"],
 )
 def test_fused_quantisation(shape):
-    done = tdm("--json", *ON_SIM, "--shape", shape, "--format", "bf16_mxfp4")
-    assert json.loads(done.stdout)["error"]["wrong"] == 0
+    a, b = normal_inputs(shape)
+    done = tdm(*FILES, "--format", "bf16_mxfp4", "--out-type", "f32")
+    assert_is_the_product(to_mxfp4(to_bf16(a)), to_mxfp4(b))
     assert done.stderr == ""
 
 
@@ -139,25 +215,6 @@ def test_a_real_card_needs_the_workarounds():
 def test_the_simulator_is_never_timed(command):
     message = refusal(*command, "--shapes", "-", "--device", "sim", input="M,N,K\n1,1,1\n")
     assert "timing needs a real GPU" in message
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "\ufeffM,N,K\r\n16,64,128\r\n",
-        "k;note;n;m\n\n;;;\n128;a, b;64;16\n",
-        'My shapes\n"M"\t"N"\t"K"\n16.0\t 64\t128',
-    ],
-)
-def test_shape_lists_as_they_are_saved(text):
-    Path("shapes.csv").write_text(text, newline="")
-    (plan,) = tdm_json("plan", "--shapes", "shapes.csv")
-    assert (plan["M"], plan["N"], plan["K"]) == (16, 64, 128)
-
-
-def test_an_ambiguous_number_is_refused():
-    message = refusal("plan", "--shapes", "-", input="M;N;K\n16;2.112;128\n")
-    assert "line 2: n is '2.112', which may be a thousands separator" in message
 
 
 def test_the_planner_says_why():

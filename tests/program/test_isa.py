@@ -90,6 +90,24 @@ def test_a_planted_drain_fails_the_starting_rules(built):
     assert "FAIL loop.tensorcnt = 0 (at least 1): summing" in output
 
 
+def test_written_rules_survive_a_changed_signature(built):
+    tdm("isa", "report", built["plain"], "--filter", "moving", "--write-rules", "rules.csv")
+    changed = compile_hip(SOURCE.replace("in, int steps)", "in, int steps, float*)"), "new.o")
+    output = tdm("isa", "check", changed, "--rules", "rules.csv").stdout
+    assert "PASS scratch = 0 (at most 0): moving(" in output
+    longer = compile_hip(SOURCE.replace("moving", "moving_on"), "renamed.o")
+    assert (
+        "no kernel matches" in tdm("isa", "check", longer, "--rules", "rules.csv", status=1).stdout
+    )
+
+
+def test_scratch_is_never_written_into_a_budget():
+    source = "__global__ void spills(int* p) { volatile int a[64]; a[*p] = 1; *p = a[p[1]]; }"
+    done = tdm("isa", "report", compile_hip(source, "k.o"), "--write-rules", "rules.csv")
+    assert "warning: spills uses" in done.stderr
+    assert "FAIL scratch" in tdm("isa", "check", "k.o", "--rules", "rules.csv", status=1).stdout
+
+
 def test_rules_as_a_spreadsheet_saves_them(built):
     Path("rules.csv").write_bytes(
         b"\xef\xbb\xbfMax;Kernel;Figure;Why\r\n\r\n0;SUMMING;Scratch;x\r\n"

@@ -31,6 +31,10 @@ struct quantise_arguments {
 /// For host memory. Throws `invalid_argument`.
 TDM_GEMM_API void quantise(const quantiser& how, const quantise_arguments& data);
 
+/// The `how.block` values that one block of packed elements and its scale code stand for.
+TDM_GEMM_API void dequantise_block(const quantiser& how, const std::uint8_t* elements,
+                                   std::uint8_t scale, float* values);
+
 namespace detail {
 
 using tdm::detail::bit_cast;

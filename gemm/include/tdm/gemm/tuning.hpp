@@ -19,7 +19,9 @@ class TDM_GEMM_API tuning_table {
 
   /// Throws `invalid_argument`, naming the line.
   static tuning_table load(const std::string& path);
-  /// Replaces the file in one step.
+  /// The same for a table that is to be used, not added to: it also throws if there are no rows.
+  static tuning_table load_rows(const std::string& path);
+  /// Replaces the file in one step. Throws `invalid_argument` if it is a file of another kind.
   void save(const std::string& path) const;
 
   [[nodiscard]] const std::vector<row>& rows() const { return rows_; }
@@ -27,9 +29,10 @@ class TDM_GEMM_API tuning_table {
   /// Replaces any row for the same problem and device.
   void add(const row& measured);
 
-  /// The table's plan for this problem, or the planner's if it has no row or the options rule its
-  /// choice out. Throws `invalid_argument` if the table has rows but none for this device, or if
-  /// the row names a kernel that does not exist.
+  /// The table's plan for this problem. It is the planner's if the table has no row, if the options
+  /// or the device rule the row's choice out, or if the row names a kernel of an earlier release
+  /// that is gone. Throws `invalid_argument` if the table has rows but none for this device, or if
+  /// the row names a kernel that never existed.
   [[nodiscard]] plan make_plan(const problem& what, const device_model& device,
                                const options& how = {}) const;
 
