@@ -1,0 +1,131 @@
+"""Programs and files of the first release still compile, run and open.
+
+The programs come from the repository's history. tests/compatibility holds files that the released
+program wrote, and a C caller.
+"""
+
+import csv
+import json
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import BUILD, CUDA, GEMM_LIBRARY, HIP, ROOT, TOOLS, example, run, tdm, tdm_json
+
+RELEASE = "e674805"
+FILES = ROOT / "tests/compatibility"
+CMAKE = Path(TOOLS["cmake"])
+EXAMPLES = (
+    "01_copy 02_transpose 03_embedding_gather 04_expert_scatter 05_multicast 06_rmsnorm "
+    "07_small_gemm 08_broken_pipeline"
+)
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    if run("git", "-C", ROOT, "archive", "-o", folder / "all.tar", RELEASE, status=None).returncode:
+        pytest.skip(f"this checkout's history lacks the release, {RELEASE}")
+    run(CMAKE, "-E", "tar", "xf", "all.tar", cwd=folder)
+    return folder
+
+
+def blocks(released, page, language):
+    text = (released / "docs" / page).read_text()
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("name", EXAMPLES.split())
+def test_the_examples(released, name):
+    source = released / f"examples/{name}.hip"
+    run(*HIP, "--offload-arch=gfx1250", "-O2", "-DMENDED", "-c", source, "-o", "example.o")
+    run(TOOLS["cxx"], "example.o", TOOLS["hip_library"], "-o", "example")
+    assert "are right" in tdm("sim", "--strict", "--", "./example").stdout
+
+
+@pytest.mark.skipif(CUDA is None, reason="there is no nvcc")
+@pytest.mark.parametrize("name", ["examples/05_multicast.hip", "tests/consumer/tutorial.hip"])
+def test_they_compile_for_hopper(released, name):
+    run(*CUDA, "-c", released / name, "-o", "kernel.o")
+
+
+def test_a_cmake_project(released):
+    run(CMAKE, "--install", BUILD, "--prefix", "prefix")
+    compiler = TOOLS["hip"].split(";")[0]
+    options = f"-DCMAKE_PREFIX_PATH={Path('prefix').resolve()}", f"-DTDM_HIP_COMPILER={compiler}"
+    run(CMAKE, "-S", released / "tests/consumer", "-B", "out", "-G", TOOLS["generator"], *options)
+    run(CMAKE, "--build", "out")
+    output = run(CMAKE.with_name("ctest"), "--test-dir", "out", "--output-on-failure").stdout
+    assert output.count(" Passed ") == 3
+
+
+@pytest.mark.parametrize("header", ["released", "current"])
+def test_a_c_program(released, header):
+    include = (released if header == "released" else ROOT) / "gemm/include"
+    run(TOOLS["cxx"], "-xc", "-std=c99", f"-I{include}", "-c", FILES / "caller.c")
+    libraries = GEMM_LIBRARY, TOOLS["hip_library"], f"-Wl,-rpath,{BUILD}/lib"
+    run(TOOLS["cxx"], "caller.o", *libraries, "-o", "caller")
+    tdm("sim", "--strict", "--", "./caller")
+    assert b"libtdm_gemm_gfx1250.so.1\0" in Path("caller").read_bytes()
+
+
+@pytest.mark.skipif(not (BUILD / "python").exists(), reason="built without TDM_BUILD_PYTHON")
+def test_python_callers(released):
+    every_keyword = """
+out = np.zeros((16, 64), "f4")
+tdm.gemm(x, weight, None, out, out_dtype="f4", split_k=2, reduce="workspace", batch_invariant=True,
+         clusters=False, table=None)
+assert np.all(out == 512)
+"""
+    code = "\n".join([*blocks(released, "python.md", "python"), every_keyword])
+    run(sys.executable, "-B", "-c", code, cwd=BUILD / "python")
+
+
+@pytest.mark.parametrize(
+    "command", [c for c in (FILES / "commands.txt").read_text().splitlines() if c[0] != "#"]
+)
+def test_command_lines(command):
+    np.save("a.npy", np.ones((3, 64), "f4"))
+    np.save("v.npy", np.ones(3, "f4"))
+    Path("shapes.csv").write_text("M,N,K\n16,64,128\n")
+    words = command.format(files=FILES, copy=example("01_copy")).split()
+    if words[0] in ("bench", "tune"):
+        assert "timing needs a real GPU" in tdm(*words, status=2).stderr
+    else:
+        assert json.loads(tdm("--json", *words).stdout)
+
+
+@pytest.mark.parametrize("kind", ["gfx1250 bf16", "gfx1250 mxfp4", "sm_90 bf16"])
+def test_a_tuning_table_that_names_every_released_kernel(kind):
+    arch, inputs = kind.split()
+    table = FILES / "tuning_table.csv"
+    rows = [r for r in csv.DictReader(table.open()) if (r["arch"], r["format"]) == (arch, inputs)]
+    shapes = "M,N,K\n" + "".join(f"{row['M']},{row['N']},{row['K']}\n" for row in rows)
+    flags = "--arch", arch, "--format", inputs, "--table", table
+    done = tdm("--json", "plan", "--shapes", "-", *flags, input=shapes)
+    for row, plan in zip(rows, json.loads(done.stdout), strict=True):
+        followed = (plan["kernel"], plan["split_k"]) == (row["kernel"], int(row["split_k"]))
+        assert followed != (f"{row['M']}x{row['N']}x{row['K']}: the table's" in done.stderr)
+
+
+def test_descriptor_files(released):
+    recorded = json.loads((FILES / "recording.json").read_text())["descriptors"]
+    for verb, part in (("encode", "words"), ("decode", "fields")):
+        assert tdm_json("desc", verb, FILES / "recording.json") == [d[part] for d in recorded]
+    (fields,) = blocks(released, "descriptors.md", "json")
+    assert tdm("desc", "check", "--strict", "-", input=fields).stderr == ""
+
+
+def test_rule_files(released):
+    rules = FILES / "written_rules.csv"
+    done = tdm("--json", "isa", "check", example("01_copy"), "--rules", rules, status=None)
+    results = {each["figure"]: each for each in json.loads(done.stdout)["results"]}
+    assert all(each["kernel"].startswith("copy(") for each in results.values())
+    assert results["static_lds"]["pass"] and results["static_occupancy"]["pass"]
+    assert "limits only static LDS" in done.stderr
+
+    rules = released / "tests/program/kernel_rules.csv"
+    results = tdm_json("isa", "check", GEMM_LIBRARY, "--rules", rules, status=None)["results"]
+    assert {each["figure"] for each in results} >= {"scratch", "loop.per_matrix", "loop.per_tdm"}
