@@ -1,0 +1,37 @@
+"""These tests use the installed package: on the simulator, and on a GPU where there is one."""
+
+import functools
+import os
+
+import pytest
+import tdm
+import torch
+
+
+@functools.cache
+def why_no_simulator():
+    try:
+        tdm.gemm(*torch.ones(2, 1, 8).half())
+    except ValueError as refusal:
+        if "this build of tdm has no" not in str(refusal) or "TDM_REQUIRE_PARTS" in os.environ:
+            raise
+        return str(refusal)
+    return None
+
+
+@pytest.fixture
+def simulator():
+    if why_no_simulator():
+        pytest.skip(why_no_simulator())
+
+
+@pytest.fixture
+def gpu():
+    if not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    request.getfixturevalue("simulator" if request.param == "cpu" else "gpu")
+    return request.param
