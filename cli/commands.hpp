@@ -81,6 +81,7 @@ struct desc_flags {
 struct sim_flags {
   std::vector<std::string> command;
   std::string trace, descriptors, snapshot;
+  std::vector<std::string> allow, suppressions;
   bool accept = false;
   sim::options settings;
   bool no_check = false;

@@ -223,6 +223,12 @@ class command_line {
                "Print instructions, bytes and bank conflicts for each kernel");
     c.add_flag("--no-check", sim_.no_check, "Do not look for races and broken rules");
     c.add_flag("--strict", sim_.strict, "Warnings fail too");
+    c.add_option("--allow", sim_.allow,
+                 "Count findings with this id, but do not print or fail them")
+        ->allow_extra_args(false);
+    c.add_option("--suppressions", sim_.suppressions,
+                 "The same for each line 'ID [PATTERN]' of a file")
+        ->allow_extra_args(false);
     c.add_option("--device-model", sim_.settings.device_model,
                  "The chip's revision, or b0 under a runtime without clusters; default b0")
         ->envname(tdm::sim::environment::device_model)

@@ -1,5 +1,6 @@
 #include "cli/shared.hpp"
 #include "sim/driver/simulation.hpp"
+#include "sim/driver/suppressions.hpp"
 
 namespace tdm::cli {
 
@@ -12,10 +13,12 @@ int run_sim(const sim_flags& flags, bool json) {
   settings.trace = !flags.trace.empty();
   settings.record_descriptors = !flags.descriptors.empty() || !flags.snapshot.empty();
   settings.count_conflicts = flags.summary || settings.trace;
+  for (const std::string& id : flags.allow) settings.allowed.push_back(sim::allow_id(id));
+  for (const std::string& file : flags.suppressions) sim::read_suppressions(file, settings.allowed);
   const bool needs_stdout = json || flags.trace == "-" || flags.descriptors == "-";
 
   const sim::simulation run({.command = flags.command, .output_to_stderr = needs_stdout}, settings);
-  if (!run.launched_anything()) fmt::print(stderr, "tdm sim: the program launched no kernel\n");
+  fmt::print(stderr, "{}", run.remarks());
   if (settings.trace) io::write_file(flags.trace, run.trace());
   if (!flags.descriptors.empty()) io::write_file(flags.descriptors, io::pretty(run.descriptors()));
   io::json report = run.report(flags.strict);

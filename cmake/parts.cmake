@@ -43,11 +43,14 @@ if(TDM_BUILD_SIMULATOR AND TDM_HAS_TOOLS)
     HINTS /usr/lib/llvm-22/bin)
   set(missing "LLVM 22 was not found (Debian: llvm-22-dev)")
   if(TDM_LLVM_CONFIG)
-    execute_process(COMMAND "${TDM_LLVM_CONFIG}" --version --includedir --link-shared --libfiles
+    execute_process(COMMAND "${TDM_LLVM_CONFIG}" --version --includedir --libdir --link-static
+      --libfiles amdgpudisassembler debuginfodwarf object
       OUTPUT_VARIABLE answers OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-    if(answers MATCHES "^22\\.[^\n]*\n([^\n]+)\n([^\n]+)")
+    if(answers MATCHES "^22\\.[^\n]*\n([^\n]+)\n([^\n]+)\n([^\n]+)")
       set(TDM_LLVM_INCLUDE_DIR "${CMAKE_MATCH_1}")
-      set(TDM_LLVM_LIBRARY "${CMAKE_MATCH_2}")
+      string(REPLACE " " ";" TDM_LLVM_LIBRARIES "${CMAKE_MATCH_3}")
+      # LLVM's packages bring these two libraries, but not their development files.
+      list(APPEND TDM_LLVM_LIBRARIES "-L${CMAKE_MATCH_2}" -l:libz.so.1 -l:libzstd.so.1)
       set(missing "")
     endif()
   endif()

@@ -122,7 +122,8 @@ process_result run_process(const process_request& request) {
     kill(child, SIGKILL);
     return {128 + SIGKILL, true};
   }
-  return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status)};
+  if (WIFEXITED(status)) return {WEXITSTATUS(status)};
+  return {128 + WTERMSIG(status), false, WTERMSIG(status)};
 }
 
 void clean_up_on_signals() {

@@ -20,6 +20,7 @@ struct process_request {
 struct process_result {
   int status = 0;  ///< 128 plus the number, if a signal ended it.
   bool timed_out = false;
+  int signal = 0;  ///< The one that ended it, unless that was for its time limit.
 };
 
 /// Throws `invalid_argument` if the program cannot be started. The program does not outlive this

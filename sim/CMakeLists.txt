@@ -3,20 +3,23 @@ add_library(tdm_code OBJECT
   code/assembly.cpp code/bundle.cpp code/call_graph.cpp code/code_object.cpp code/disassembly.cpp
   code/imports.cpp exec/instruction.cpp)
 target_include_directories(tdm_code SYSTEM PRIVATE "${TDM_LLVM_INCLUDE_DIR}")
-target_link_libraries(tdm_code PUBLIC tdm_internal "${TDM_LLVM_LIBRARY}")
+target_link_libraries(tdm_code PUBLIC tdm_internal ${TDM_LLVM_LIBRARIES})
+# LLVM is linked statically and kept hidden, since a process may hold another, as Triton's do.
+target_link_options(tdm_code INTERFACE LINKER:--exclude-libs,ALL LINKER:--gc-sections)
 
 add_library(tdm_simulator OBJECT
   device.cpp log.cpp
   check/barrier_checks.cpp check/checker.cpp check/deadlock.cpp check/finding.cpp
-  check/global_checks.cpp check/knowledge.cpp check/lds_checks.cpp check/multicast.cpp
-  check/shadow.cpp
+  check/global_checks.cpp check/global_history.cpp check/knowledge.cpp check/lds_checks.cpp
+  check/multicast.cpp check/registers.cpp check/shadow.cpp
+  decode/decoder.cpp decode/operand.cpp decode/refusals.cpp decode/registry.cpp
   exec/alu.cpp exec/arithmetic.cpp exec/cluster.cpp exec/control.cpp exec/conversions.cpp
   exec/cross_lane.cpp exec/float_operations.cpp exec/global_memory.cpp exec/integer_operations.cpp
   exec/lane_memory.cpp exec/launch.cpp exec/lds.cpp exec/matrix.cpp exec/memory.cpp
-  exec/operations.cpp exec/program.cpp exec/scalar_operations.cpp exec/scaled_convert.cpp
-  exec/synchronisation.cpp exec/tensor.cpp exec/wave.cpp
-  hip/device_api.cpp hip/launch_api.cpp hip/memory_api.cpp hip/missing_calls.cpp
-  hip/stream_api.cpp)
+  exec/operations.cpp exec/program.cpp exec/scalar_operations.cpp exec/scaled_conversions.cpp
+  exec/synchronisation.cpp exec/transfers.cpp exec/wave.cpp
+  hip/device_api.cpp hip/launch_api.cpp hip/lookup_api.cpp hip/memory_api.cpp hip/missing_calls.cpp
+  hip/pinned_memory.cpp hip/stream_api.cpp)
 target_link_libraries(tdm_simulator PUBLIC tdm_io Threads::Threads ${CMAKE_DL_LIBS})
 # A multiply and an add that the chip rounds twice must not be fused here.
 target_compile_options(tdm_simulator PRIVATE -ffp-contract=off -fno-math-errno)
@@ -28,7 +31,8 @@ endif()
 add_library(tdm_sim SHARED)
 target_link_libraries(tdm_sim PRIVATE tdm_simulator tdm_code)
 # Its own calls of the HIP API must reach it even in a process that has the real runtime.
-target_link_options(tdm_sim PRIVATE LINKER:-Bsymbolic)
+target_link_options(tdm_sim PRIVATE LINKER:-Bsymbolic
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/hip/exports.map")
 install(TARGETS tdm_sim DESTINATION lib)
 set_property(GLOBAL APPEND PROPERTY TDM_COMPANIONS tdm_sim)
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <sstream>
 
 #include "sim/log.hpp"
 
@@ -29,6 +30,15 @@ options from_environment() {
   read(environment::threads, settings.threads);
   read(environment::max_instructions, settings.max_instructions);
   if (const char* path = std::getenv(environment::log)) settings.log = path;
+  if (const char* text = std::getenv(environment::allowed)) {
+    std::istringstream lines(text);
+    for (std::string line; std::getline(lines, line);) {
+      const std::size_t space = std::min(line.find(' '), line.size());
+      settings.allowed.push_back(
+          {line.substr(0, space), line.substr(std::min(space + 1, line.size()))});
+    }
+  }
+  if (const char* name = std::getenv(environment::device_name)) settings.device_name = name;
   if (const char* model = std::getenv(environment::device_model)) settings.device_model = model;
   if (std::ranges::find(device_models, settings.device_model) == device_models.end()) {
     fmt::print(stderr, "tdm sim: {} is '{}'; it must be one of {}\n", environment::device_model,
@@ -126,16 +136,28 @@ std::size_t write_arguments(std::vector<unsigned char>& bytes, const launch_shap
 device::device() : settings_(from_environment()) {}
 
 void* device::allocate(std::uint64_t bytes) {
-  return memory_.add(bytes, fmt::format("allocation {}", ++allocations_)).data();
+  const std::string name = fmt::format("allocation {}", ++allocations_);
+  return memory_.add(std::make_unique<allocation>(bytes, name)).data();
 }
 
-bool device::free(void* pointer) {
+bool device::borrow(void* pointer, std::uint64_t bytes) {
+  const auto address = reinterpret_cast<std::uintptr_t>(pointer);
+  if (memory_.find(address, 1) != nullptr || memory_.find(address + bytes - 1, 1) != nullptr)
+    return false;
+  const std::string name = fmt::format("the host's memory at {:#x}", address);
+  memory_.add(std::make_unique<allocation>(pointer, bytes, name, true));
+  return true;
+}
+
+bool device::free(void* pointer, bool borrowed) {
   const auto address = reinterpret_cast<std::uintptr_t>(pointer);
   host_waits_for_all();
   const allocation* owner = memory_.find(address, 0);
-  if (owner == nullptr || owner->address() != address) return false;
+  if (owner == nullptr || owner->address() != address || owner->borrowed() != borrowed)
+    return false;
   checker_.forget(*owner);
-  return memory_.remove(address);
+  memory_.remove(*owner);
+  return true;
 }
 
 std::shared_ptr<program> device::load(const embedded_code& image) {
@@ -144,7 +166,8 @@ std::shared_ptr<program> device::load(const embedded_code& image) {
     others.push_back(processor_of(bytes));
     if (others.back() != "gfx1250") continue;
     auto loaded = std::make_shared<program>(bytes);
-    loaded->load_at(memory_.add(loaded->object().image().size(), "the code object").data());
+    const std::uint64_t size = loaded->object().image().size();
+    loaded->load_at(memory_.add(std::make_unique<allocation>(size, "the code object")).data());
     return loaded;
   }
   throw invalid_argument(
@@ -166,18 +189,46 @@ std::shared_ptr<launch_shape> device::shape_of(const launch_request& request, in
       shape->kernel->lds_bytes + std::min<std::uint64_t>(request.dynamic_lds, UINT32_MAX);
   check_shape(*shape, lds_bytes);
   shape->lds_bytes = lds_bytes;
-  shape->stream = stream;
-  shape->after = position(stream);
-  shape->number_in_stream = ++streams_[stream].clock[stream];
+  enqueue(*shape, stream);
   return shape;
+}
+
+void device::enqueue(launch_shape& work, int stream) {
+  work.stream = stream;
+  work.after = position(stream);
+  work.number_in_stream = ++streams_[stream].clock[stream];
+}
+
+void device::note_copy(const copy_request& copy, int stream) {
+  const auto work = std::make_shared<launch_shape>();
+  work->call = fmt::format("{} on stream {}", copy.call, stream);
+  enqueue(*work, stream);
+  if (settings_.check) {
+    checker_.begin(work);
+    for (const auto& [pointer, kind] :
+         {std::pair{copy.from, access_kind::read}, {copy.to, access_kind::write}}) {
+      const byte_span bytes{reinterpret_cast<std::uintptr_t>(pointer), copy.bytes};
+      const allocation* memory = memory_.find(bytes.begin, bytes.bytes);
+      // Nothing that comes later can race with a copy that the host waits for.
+      if (memory != nullptr && (!copy.host_waits || checker_.remembers(*memory)))
+        checker_.record(*memory, {&bytes, 1}, {{kind}, work.get()});
+    }
+    flush(nullptr, {});
+  }
+  if (copy.host_waits) host_waits(position(stream));
 }
 
 bool device::launch(const launch_request& request, int stream) {
   const std::shared_ptr<launch_shape> shape = shape_of(request, stream);
   std::vector<unsigned char> arguments = request.arguments;
   const std::size_t packet = write_arguments(arguments, *shape);
-  const allocation& block = memory_.add(arguments.size(), "the kernel's arguments", false);
-  std::memcpy(block.data(), arguments.data(), arguments.size());
+  struct alignas(256) aligned_bytes {
+    unsigned char bytes[256];
+  };
+  std::vector<aligned_bytes> aligned(arguments.size() / sizeof(aligned_bytes) + 1);
+  std::memcpy(aligned.data(), arguments.data(), arguments.size());
+  const allocation& block = memory_.add(std::make_unique<allocation>(
+      aligned.data(), arguments.size(), "the kernel's arguments", false));
 
   if (settings_.check) checker_.begin(shape);
   if (settings_.check && shape->kernel->scratch_bytes != 0)
@@ -189,26 +240,36 @@ bool device::launch(const launch_request& request, int stream) {
                       settings_.check ? &checker_ : nullptr,
                       block.address(),
                       block.address() + packet};
-  launch_results results;
-  const bool finished = run_launch(running, results);
-  memory_.remove(block.address());
-  flush(shape.get(), std::move(results), !finished);
+  launch_results results = run_launch(running);
+  const bool finished = results.finished;
+  memory_.remove(block);
+  flush(shape.get(), std::move(results));
   return finished;
 }
 
 void device::report(const finding& found) {
   findings_.add(found);
-  flush(nullptr, {}, false);
+  flush(nullptr, {});
 }
 
-void device::flush(const launch_shape* shape, launch_results results, bool stopped) {
+void device::flush(const launch_shape* shape, launch_results results) {
+  const bool stopped = !results.finished;
   const std::vector<finding> found = findings_.take();
-  if (settings_.log.empty()) return;
-  append_to_log(settings_.log, shape, std::move(results), found);
-  if (stopped) {
+  if ((settings_.log.empty() && listener_ == nullptr) || (shape == nullptr && found.empty()))
+    return;
+  const std::string line = log_line(shape, std::move(results), found);
+  if (!settings_.log.empty()) append_to_log(settings_.log, line);
+  if (listener_ != nullptr) {
+    listener_(line.c_str());
+  } else if (stopped) {
     std::fflush(nullptr);
     std::_Exit(1);
   }
+}
+
+void device::listen(void (*listener)(const char* line)) {
+  listener_ = listener;
+  findings_.quiet = listener != nullptr;
 }
 
 int device::create_stream(bool blocking) {
@@ -231,10 +292,13 @@ void device::stream_waits(int stream, const stream_clock& until) {
   join(streams_[stream].clock, until);
 }
 
-void device::host_waits(const stream_clock& until) { join(host_, until); }
+void device::host_waits(const stream_clock& until) {
+  join(host_, until);
+  checker_.host_has_reached(host_);
+}
 
 void device::host_waits_for_all() {
-  for (const stream_state& each : streams_) join(host_, each.clock);
+  for (const stream_state& each : streams_) host_waits(each.clock);
 }
 
 }  // namespace tdm::sim

@@ -23,8 +23,14 @@ struct launch_request {
   std::vector<unsigned char> arguments{};  ///< The explicit ones, at their offsets.
 };
 
-/// For each stream, how many of its launches are known to be over.
-using stream_clock = std::vector<std::uint64_t>;
+/// A copy or a fill, as the checker needs to know it. The caller moves the bytes.
+struct copy_request {
+  const char* call;
+  const void* to;
+  const void* from;  ///< Null for a fill.
+  std::uint64_t bytes;
+  bool host_waits;
+};
 
 /// Not thread-safe: the runtime holds one lock around it.
 class device {
@@ -38,13 +44,27 @@ class device {
   address_space& memory() { return memory_; }
   /// Throws `std::bad_alloc`.
   void* allocate(std::uint64_t bytes);
-  bool free(void* pointer);
+  /// Lets kernels use memory that the host owns. False if it is in use already.
+  bool borrow(void* pointer, std::uint64_t bytes);
+  /// Ends either of the two. False if no such memory starts there.
+  bool free(void* pointer, bool borrowed = false);
 
   /// Loads the gfx1250 code of a fat binary or a code object. Throws `invalid_argument`.
   std::shared_ptr<program> load(const embedded_code& image);
 
   /// Throws `invalid_argument` for a launch that the chip would refuse. False after a fault.
   bool launch(const launch_request& request, int stream);
+
+  void note_copy(const copy_request& copy, int stream);
+
+  /// An access of a stream to some of these bytes that the host has not waited for; a write if
+  /// there is one. The span counts from the start of the allocation.
+  const access* unfinished(const allocation& memory, byte_span bytes) {
+    return checker_.unfinished(memory, bytes, host_);
+  }
+
+  /// While there is a listener, it gets each line of the log, and nothing is printed.
+  void listen(void (*listener)(const char* line));
 
   /// For what the host program does, outside any launch.
   void report(const finding& found);
@@ -68,12 +88,14 @@ class device {
   };
 
   std::shared_ptr<launch_shape> shape_of(const launch_request& request, int stream);
-  void flush(const launch_shape* shape, launch_results results, bool stopped);
+  void enqueue(launch_shape& work, int stream);
+  void flush(const launch_shape* shape, launch_results results);
 
   options settings_;
   address_space memory_;
-  reporter findings_;
-  global_checker checker_;
+  reporter findings_{settings_.allowed};
+  global_history checker_{findings_};
+  void (*listener_)(const char* line) = nullptr;
   std::vector<stream_state> streams_{1};
   stream_clock host_;
   std::uint64_t allocations_ = 0;

@@ -12,6 +12,8 @@ namespace {
 using json = nlohmann::ordered_json;
 
 json to_json(const site& where) {
+  if (where.at == nullptr)
+    return {{"kernel", where.launch->name()}, {"what", where.what}, {"source", ""}};
   json stack = json::array();
   for (const source_frame& frame : where.launch->code->object().source_of(where.at->code.address)) {
     stack.push_back({{"file", frame.file}, {"line", frame.line}, {"function", frame.function}});
@@ -30,17 +32,22 @@ json to_json(const site& where) {
 json to_json(const finding& found) {
   json sites = json::array();
   for (const site& where : found.sites) sites.push_back(to_json(where));
-  return {{"id", found.id},
-          {"severity", name_of(found.level)},
-          {"message", found.message},
-          {"sites", sites},
-          {"fix", found.fix}};
+  return {{"id", found.id.name},      {"severity", name_of(found.level)},
+          {"message", found.message}, {"sites", sites},
+          {"fix", found.fix},         {"suppressed", found.suppressed},
+          {"text", to_text(found)}};
 }
 
 json summary(const launch_shape& shape, const launch_results& results) {
   json instructions;
   for (int kind = 0; kind < instruction_kinds; ++kind)
     instructions[instruction_kind_names[kind]] = results.instructions[kind];
+  std::uint64_t conflicts = 0;
+  std::map<std::string, std::uint64_t> conflicts_by_source;
+  for (const auto& [at, count] : results.bank_conflicts) {
+    conflicts += count;
+    conflicts_by_source[user_source(shape, *at)] += count;
+  }
   return {{"kernel", shape.kernel->name},
           {"grid", shape.grid},
           {"cluster", shape.cluster},
@@ -55,7 +62,8 @@ json summary(const launch_shape& shape, const launch_results& results) {
             {"lds_load", results.lds_load_bytes},
             {"lds_store", results.lds_store_bytes}}},
           {"prefetches", results.prefetches},
-          {"bank_conflicts", results.bank_conflicts},
+          {"bank_conflicts", conflicts},
+          {"bank_conflicts_by_source", conflicts_by_source},
           {"most_outstanding_transfers", results.most_outstanding},
           {"matrix_waves", results.matrix_waves}};
 }
@@ -90,15 +98,19 @@ void add_records(json& line, const launch_shape& shape, launch_results& results)
 
 }  // namespace
 
-void append_to_log(const std::string& path, const launch_shape* shape, launch_results results,
-                   const std::vector<finding>& findings) {
+std::string log_line(const launch_shape* shape, launch_results results,
+                     const std::vector<finding>& findings) {
   json line{{"findings", json::array()}};
   for (const finding& found : findings) line["findings"].push_back(to_json(found));
   if (shape != nullptr) {
     line["launch"] = summary(*shape, results);
+    line["finished"] = results.finished;
     add_records(line, *shape, results);
   }
-  const std::string text = line.dump(-1, ' ', false, json::error_handler_t::replace) + "\n";
+  return line.dump(-1, ' ', false, json::error_handler_t::replace) + "\n";
+}
+
+void append_to_log(const std::string& path, const std::string& text) {
   const int file = open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
   if (file < 0 || write(file, text.data(), text.size()) != static_cast<ssize_t>(text.size())) {
     std::perror(("tdm sim: cannot write " + path).c_str());

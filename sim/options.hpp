@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace tdm::sim {
 
@@ -11,9 +12,18 @@ namespace tdm::sim {
 /// "no-clusters" is revision B0 under a runtime that is too old to launch clusters.
 inline constexpr std::array<const char*, 3> device_models{"b0", "a0", "no-clusters"};
 
+/// Findings that the user has judged harmless.
+struct suppression {
+  std::string id;
+  /// A shell pattern for a part of the message, a kernel's name or a source line. It may be empty.
+  std::string pattern;
+};
+
 struct options {
   std::string device_model = "b0";  ///< One of `device_models`.
-  bool check = true;                ///< Look for races and broken rules.
+  /// What the device calls itself. Code that treats a real card differently can be tested so.
+  std::string device_name = "tdm simulator";
+  bool check = true;  ///< Look for races and broken rules.
   bool count_conflicts = false;
   bool trace = false;
   bool record_descriptors = false;
@@ -22,6 +32,7 @@ struct options {
   std::uint64_t max_instructions = 200'000'000;
   /// Each launch appends a line of JSON here. If set, a fault that cannot go on ends the process.
   std::string log;
+  std::vector<suppression> allowed;
 
   [[nodiscard]] bool is_a0() const { return device_model == "a0"; }
   [[nodiscard]] bool has_clusters() const { return device_model == "b0"; }
@@ -29,12 +40,15 @@ struct options {
 
 namespace environment {
 inline constexpr const char* device_model = "TDM_SIM_DEVICE_MODEL";
+inline constexpr const char* device_name = "TDM_SIM_DEVICE_NAME";
 inline constexpr const char* check = "TDM_SIM_CHECK";
 inline constexpr const char* count_conflicts = "TDM_SIM_CONFLICTS";
 inline constexpr const char* trace = "TDM_SIM_TRACE";
 inline constexpr const char* record_descriptors = "TDM_SIM_DESCRIPTORS";
 inline constexpr const char* threads = "TDM_SIM_THREADS";
 inline constexpr const char* max_instructions = "TDM_SIM_MAX_INSTRUCTIONS";
+/// One suppression a line: its id, a space and its pattern.
+inline constexpr const char* allowed = "TDM_SIM_ALLOW";
 inline constexpr const char* log = "TDM_SIM_LOG";
 }  // namespace environment
 

@@ -34,6 +34,7 @@ struct access_type {
   int scope = 0;
   bool narrow = false;  ///< At most 8 bytes a lane, so it could be an atomic load or store.
   bool returns = false;
+  bool rewrites = false;  ///< A store of the very bytes that are there already.
 };
 
 struct access : access_type {
@@ -44,7 +45,7 @@ struct access : access_type {
   std::uint32_t barriers_passed = 0;
 
   [[nodiscard]] bool writes() const { return kind != access_kind::read; }
-  [[nodiscard]] bool is_transfer() const { return stream == counter::tensor; }
+  [[nodiscard]] bool is_transfer() const { return stream >= counter::tensor; }
   /// Its place in a vector clock.
   [[nodiscard]] std::size_t slot() const {
     return std::size_t{wave} * counter_count + static_cast<int>(stream);
@@ -59,6 +60,7 @@ struct access : access_type {
 
   [[nodiscard]] site where(const std::string& bytes) const {
     const char* const verbs[] = {"reads ", "writes ", "atomically updates ", "arrives on "};
+    if (at == nullptr) return {verbs[static_cast<int>(kind)] + bytes, launch};
     const std::string by = is_transfer() ? " by its transfer " + std::to_string(number) : "";
     return {verbs[static_cast<int>(kind)] + bytes + by,
             launch,

@@ -121,6 +121,7 @@ void checker::wake(const wave& member, int id) {
 
 void checker::pass_barrier(const wave& w, barrier_kind kind) {
   wave_state& state = waves_[w.rank];
+  if (kind == barrier_kind::workgroup) ++state.workgroup_barriers;
   state.learn().join_workgroup(state.inbox[static_cast<int>(kind)]);
 }
 

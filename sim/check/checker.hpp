@@ -2,47 +2,18 @@
 // to run does not matter. Instructions tell it what they do; it changes nothing of what they do.
 #pragma once
 
-#include "sim/check/knowledge.hpp"
+#include "sim/check/global_history.hpp"
 #include "sim/check/multicast.hpp"
-#include "sim/check/shadow.hpp"
+#include "sim/check/registers.hpp"
 #include "sim/exec/cluster.hpp"
 
 namespace tdm::sim {
 
-/// The history of global memory, which all clusters and all unordered launches share.
-class global_checker {
- public:
-  /// Forgets everything, if this launch follows all that came before.
-  void begin(std::shared_ptr<const launch_shape> launch);
-  void forget(const allocation& freed) { shadows_.erase(&freed); }
-
- private:
-  friend class checker;
-  struct guarded_shadow {
-    explicit guarded_shadow(std::uint64_t size) : bytes(size) {}
-    std::mutex mutex;
-    shadow bytes;
-  };
-  guarded_shadow& shadow_of(const allocation& memory);
-
-  std::mutex shadows_mutex_;
-  std::unordered_map<const allocation*, guarded_shadow> shadows_;
-  std::mutex signals_mutex_;
-  std::unordered_map<std::uint64_t, signal_log> signals_;
-  std::vector<std::shared_ptr<const launch_shape>> launches_;
-};
-
-/// What is wrong between two accesses, and how to mend it.
-struct hazard {
-  const char* id;
-  const char* message;
-  const char* fix;
-  severity level = severity::error;
-};
-
 class checker {
  public:
   explicit checker(cluster& of);
+
+  register_checker& registers_of(const wave& w) { return registers_[w.rank]; }
 
   // Memory
 
@@ -57,9 +28,13 @@ class checker {
 
   // Transfers
 
-  void check_descriptor(const wave& w, const descriptor& words, direction way);
-  void issue_transfer(const wave& w, const descriptor_fields& fields, direction way, int scope,
-                      std::span<const byte_span> local, std::span<const byte_span> far);
+  void check_descriptor(const wave& w, const descriptor& words, const descriptor_fields& fields,
+                        direction way);
+  /// Fills in `transfer.known`.
+  void issue_transfer(const wave& w, pending_transfer& transfer, int scope);
+  /// For a per-lane load whose mask of workgroups is in M0.
+  void multicast_lanes(const wave& w, std::uint32_t mask, const lanes<std::uint64_t>& addresses,
+                       unsigned bytes);
 
   // Barriers. Ids are the hardware's: -1 the workgroup's, -3 the cluster's, 1 to 16 named.
 
@@ -70,13 +45,19 @@ class checker {
   void wake(const wave& member, int id);
   void pass_barrier(const wave& w, barrier_kind kind);
   void arrive_in_lds(const wave& w, std::uint32_t address, std::uint32_t upper_word, bool completes,
-                     std::uint32_t by_transfer);
+                     const pending_transfer* by);
   void arrive_by_many_lanes(const wave& w, const lanes<std::uint64_t>& addresses,
                             const lanes<std::uint32_t>& amounts);
   void end(const wave& w);
   void finish();
 
  private:
+  struct reread {
+    access load;
+    access read;
+    byte_span bytes;
+  };
+
   struct wave_state {
     knowledge known;
     std::shared_ptr<const knowledge> snapshot;  ///< Of `known`, until that changes.
@@ -85,8 +66,11 @@ class checker {
     std::array<std::uint32_t, limits::named_barriers + 1> signalled{};
     /// A write-back, which takes effect when the store counter has passed it.
     std::deque<std::pair<std::uint32_t, vector_clock>> write_backs;
-    std::deque<knowledge> arriving;  ///< What it knew as it issued each transfer that will arrive.
-    std::uint32_t issued_at_last_wait = 0;
+    std::array<std::uint32_t, counter_count> issued_at_last_wait{};
+    std::uint32_t workgroup_barriers = 0;  ///< How many it has passed.
+    bool read_a_tile = false;
+    /// By the wave that loaded it, the last tile that this one read again after a barrier.
+    std::map<std::uint32_t, reread> rereads;
 
     knowledge& learn() {
       snapshot.reset();
@@ -116,20 +100,20 @@ class checker {
 
   access make_access(const wave& w, const access_type& type) const;
   barrier_state& state_of(const wave& w, int id);
-  void report(const hazard& what, const access& earlier, const access& later,
-              const std::string& bytes) const;
   void record_lds(const wave& w, const access& now, std::span<const byte_span> spans);
   hazard classify_lds(const access& earlier, const access& later) const;
   void exchange_lds_signals(const wave& w, const access_type& type,
                             std::span<const byte_span> spans);
   std::optional<hazard> judge_global(const access& earlier, const access& later) const;
+  void check_stale_tiles();
   void signal_cluster(const wave& w);
   void check_initialised(const wave& w, int id);
 
   cluster& cluster_;
-  global_checker& global_;
+  global_history& global_;
   const function_code& kernel_;
   std::vector<wave_state> waves_;
+  std::vector<register_checker> registers_;
   std::deque<group_state> groups_;
   barrier_state cluster_barrier_;
   multicast_matcher multicasts_;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -12,8 +13,9 @@ namespace tdm::sim {
 namespace {
 
 bool is_library(const source_frame& frame) {
-  constexpr std::string_view folders[] = {"include/tdm/", "include/pipeline/", "include/c++/",
-                                          "include/hip/", "lib/clang/"};
+  constexpr std::string_view folders[] = {
+      "include/tdm/", "include/pipeline/", "include/c++/",        "include/hip/",
+      "lib/clang/",   "triton/language/",  "triton/experimental/"};
   // The GEMM's headers hold kernels, not plumbing.
   return frame.file.find("include/tdm/gemm/") == std::string::npos &&
          std::ranges::any_of(folders, [&](std::string_view folder) {
@@ -30,35 +32,78 @@ std::string short_path(const std::string& file) {
 }
 
 std::string place_of(const site& where) {
+  if (where.at == nullptr) return {};
   std::string source = user_source(*where.launch, *where.at);
   if (!source.empty()) return source;
   return fmt::format("+{:#x} (build with -g for the source line)",
                      where.at->code.address - where.launch->kernel->entry);
 }
 
-std::string to_text(const finding& found) {
-  std::string text =
-      fmt::format("tdm sim: {} [{}] {}\n", name_of(found.level), found.id, found.message);
-  const launch_shape* named = nullptr;
-  for (const site& where : found.sites) {
-    if (std::exchange(named, where.launch) != where.launch) {
-      text += fmt::format("  in {}\n", where.launch->kernel->name);
-    }
-    text += fmt::format("  workgroup ({}) wave {}, after {} barrier{}{}{}\n    at {}: {}\n",
-                        fmt::join(where.workgroup, ","), where.wave, where.barriers_passed,
-                        where.barriers_passed == 1 ? "" : "s", where.what.empty() ? "" : ", ",
-                        where.what, place_of(where), where.at->code.parsed.mnemonic);
+using frame_list = std::vector<source_frame>;
+
+frame_list::const_iterator users_frame(const frame_list& frames) {
+  const auto own = std::ranges::find_if_not(frames, is_library);
+  return own == frames.end() ? std::prev(own) : own;
+}
+
+/// The library calls through which the user's line reached the instruction, and the user's own
+/// calls that led to that line.
+std::string call_chain(const site& where) {
+  const frame_list frames = where.launch->code->object().source_of(where.at->code.address);
+  if (frames.empty()) return {};
+  const auto own = users_frame(frames);
+  std::vector<std::string_view> callees;
+  // Deeper calls are the library's own business. The JSON report has them all.
+  constexpr std::size_t most_callees = 3;
+  for (auto each = own; each != frames.begin() && callees.size() < most_callees;) {
+    const std::string_view name = (--each)->function;
+    callees.push_back(name.substr(0, name.find('<')));
   }
-  return text + fmt::format("  fix: {}\n", found.fix);
+  std::string text;
+  if (!callees.empty()) text = fmt::format("      through {}\n", fmt::join(callees, " > "));
+  for (auto each = std::next(own); each != frames.end(); ++each) {
+    if (!is_library(*each))
+      text += fmt::format("      called from {}:{}\n", short_path(each->file), each->line);
+  }
+  return text;
+}
+
+bool matches(const suppression& entry, const finding& found) {
+  const auto fits = [&](const std::string& text) {
+    return fnmatch(("*" + entry.pattern + "*").c_str(), text.c_str(), 0) == 0;
+  };
+  return entry.id == found.id.name &&
+         (fits(found.message) || std::ranges::any_of(found.sites, [&](const site& where) {
+            return fits(where.launch->name()) || fits(place_of(where));
+          }));
 }
 
 }  // namespace
 
+std::string to_text(const finding& found) {
+  std::string text =
+      fmt::format("{} [{}] {}\n", name_of(found.level), found.id.name, found.message);
+  const launch_shape* named = nullptr;
+  for (const site& where : found.sites) {
+    if (where.at == nullptr) {
+      text += fmt::format("  {} {}\n", where.launch->name(), where.what);
+      continue;
+    }
+    if (std::exchange(named, where.launch) != where.launch)
+      text += fmt::format("  in {}\n", where.launch->name());
+    text +=
+        fmt::format("  workgroup ({}) wave {}, after {} barrier{}{}{}\n    at {}: {}\n{}",
+                    fmt::join(where.workgroup, ","), where.wave, where.barriers_passed,
+                    where.barriers_passed == 1 ? "" : "s", where.what.empty() ? "" : ", ",
+                    where.what, place_of(where), where.at->code.parsed.mnemonic, call_chain(where));
+  }
+  return text + fmt::format("  fix: {}\n", found.fix);
+}
+
 std::string user_source(const launch_shape& launch, const instruction& at) {
-  const std::vector<source_frame> frames = launch.code->object().source_of(at.code.address);
+  const frame_list frames = launch.code->object().source_of(at.code.address);
   if (frames.empty()) return {};
-  const auto own = std::ranges::find_if_not(frames, is_library);
-  const source_frame& frame = own == frames.end() ? frames.back() : *own;
+  const source_frame& frame = *users_frame(frames);
   return fmt::format("{}:{}", short_path(frame.file), frame.line);
 }
 
@@ -69,22 +114,27 @@ bool reporter::is_new(std::string_view id, const instruction* one, const instruc
   return true;
 }
 
-void reporter::add(const finding& found) {
+void reporter::add(finding found, bool stops) {
   std::set<std::string> lines;
-  for (const site& where : found.sites)
-    lines.insert(where.launch->kernel->symbol + place_of(where));
-  const std::scoped_lock lock(mutex_);
-  if (found.level == severity::error) ++errors_;
+  for (const site& where : found.sites) lines.insert(where.launch->name() + place_of(where));
   if (found.sites.empty()) lines.insert(found.message);
-  if (!places_.insert(fmt::format("{} {}", found.id, fmt::join(lines, " "))).second) return;
-  recent_.push_back(found);
-  std::fflush(stdout);
-  std::fputs(to_text(found).c_str(), stderr);
+  found.suppressed = !stops && std::ranges::any_of(allowed_, [&](const suppression& entry) {
+    return matches(entry, found);
+  });
+  const std::scoped_lock lock(mutex_);
+  if (found.level == severity::error && !found.suppressed) ++errors_;
+  if (!places_.insert(fmt::format("{} {}", found.id.name, fmt::join(lines, " "))).second) return;
+  if (!quiet && !found.suppressed) {
+    std::fflush(stdout);
+    std::fputs(("tdm sim: " + to_text(found)).c_str(), stderr);
+  }
+  recent_.push_back(std::move(found));
 }
 
 std::vector<finding> reporter::take() {
   const std::scoped_lock lock(mutex_);
   asked_.clear();
+  if (quiet) places_.clear();
   return std::exchange(recent_, {});
 }
 

@@ -7,14 +7,15 @@
 #include <vector>
 
 #include "sim/code/code_object.hpp"
-#include "tdm/rules.hpp"
+#include "sim/finding_ids.hpp"
+#include "sim/options.hpp"
 
 namespace tdm::sim {
 
 struct instruction;
 struct launch_shape;
 
-/// One wave at one instruction.
+/// One wave at one instruction; or, with no instruction, a copy, a fill or the host itself.
 struct site {
   std::string what;  ///< What it does there; may be empty.
   const launch_shape* launch = nullptr;
@@ -25,11 +26,12 @@ struct site {
 };
 
 struct finding {
-  std::string id;
+  finding_id id;
   severity level = severity::error;
   std::string message;
   std::vector<site> sites;
   std::string fix;
+  bool suppressed = false;  ///< The user has judged it: it is counted, and fails nothing.
 };
 
 /// Thrown when a launch cannot go on.
@@ -40,19 +42,29 @@ struct stop {
 /// The innermost frame that is not in tdm's headers or the system's. Empty without `-g`.
 std::string user_source(const launch_shape& launch, const instruction& at);
 
+/// As it is printed, in lines.
+std::string to_text(const finding& found);
+
 class reporter {
  public:
+  explicit reporter(const std::vector<suppression>& allowed) : allowed_(allowed) {}
+
+  /// While this is set nothing is printed, and a finding is recorded again in each launch.
+  bool quiet = false;
+
   /// True the first time that it is asked about this pair of instructions.
   bool is_new(std::string_view id, const instruction* one, const instruction* other);
 
   /// Prints a finding to standard error, unless one with the same id and source lines was printed.
-  void add(const finding& found);
+  /// One that `stops` the launch cannot be suppressed.
+  void add(finding found, bool stops = false);
 
   [[nodiscard]] int errors() const { return errors_; }
   /// The findings since the last call. Their sites are valid until the next launch.
   std::vector<finding> take();
 
  private:
+  const std::vector<suppression>& allowed_;
   std::mutex mutex_;
   std::set<std::tuple<std::string, const instruction*, const instruction*>, std::less<>> asked_;
   std::set<std::string> places_;

@@ -8,7 +8,7 @@
 namespace tdm::sim {
 namespace {
 
-std::string lds_bytes(const byte_span& span) {
+std::string lds_range(const byte_span& span) {
   return fmt::format("LDS bytes {} to {}", span.begin, span.begin + span.bytes - 1);
 }
 
@@ -38,6 +38,10 @@ std::uint32_t wave_bit(const access& by) { return 1U << (by.wave % by.launch->wa
 bool was_overtaken(const history& old, const access& now, const vector_clock& finished) {
   return !now.writes() && old.write.is_transfer() && old.replaced.launch != nullptr &&
          finished.covers(old.replaced) && (old.read_replaced & wave_bit(now)) == 0;
+}
+
+bool is_plain_write(const access& each) {
+  return each.launch != nullptr && each.kind == access_kind::write && !each.is_transfer();
 }
 
 void remember_replaced(const history& old, history& fresh, const access& now) {
@@ -72,7 +76,8 @@ hazard checker::classify_lds(const access& earlier, const access& later) const {
             "a tile is used by a wave that has not been told that its load has landed",
             "put a barrier between the issuing wave's wait and the use"};
   }
-  if (earlier.is_transfer() && issuer.issued_at_last_wait >= earlier.number) {
+  if (earlier.is_transfer() &&
+      issuer.issued_at_last_wait[static_cast<int>(earlier.stream)] >= earlier.number) {
     return {"wait-too-shallow", "a tile is used after a wait that left its load outstanding",
             "wait for a lower count: the number of transfers issued after the one that is needed"};
   }
@@ -90,7 +95,8 @@ hazard checker::classify_lds(const access& earlier, const access& later) const {
 }
 
 void checker::record_lds(const wave& w, const access& now, std::span<const byte_span> spans) {
-  const vector_clock& finished = waves_[w.rank].known.finished;
+  wave_state& state = waves_[w.rank];
+  const vector_clock& finished = state.known.finished;
   reporter& findings = *cluster_.owner.findings;
   const auto ordered = [&](const access& earlier) {
     return finished.covers(earlier) || (earlier.slot() == now.slot() && !now.is_transfer());
@@ -100,27 +106,50 @@ void checker::record_lds(const wave& w, const access& now, std::span<const byte_
         const auto compare = [&](const access& earlier) {
           if (ordered(earlier) || !conflict(earlier, now)) return;
           if (!findings.is_new("lds", earlier.at, now.at)) return;
-          if (was_overtaken(old, now, finished)) {
-            report(refilled, now, earlier, lds_bytes(overlap));
-          } else {
-            report(classify_lds(earlier, now), earlier, now, lds_bytes(overlap));
-          }
+          findings.add(was_overtaken(old, now, finished)
+                           ? refilled.between(now, earlier, lds_range(overlap))
+                           : classify_lds(earlier, now).between(earlier, now, lds_range(overlap)));
         };
+        // Waves may store the same value side by side, as Triton's do wherever a layout repeats an
+        // element. The later stores are kept beside the first, and a reader may follow any of them.
+        const auto is_twin = [](const access& each) { return each.kind == access_kind::write; };
+        const bool has_twins = std::ranges::any_of(old.since, is_twin);
+        if (now.rewrites && is_plain_write(old.write) && (has_twins || !ordered(old.write))) {
+          fresh = old;
+          std::erase_if(fresh.since, [&](const access& each) {
+            return is_twin(each) && each.slot() == now.slot();
+          });
+          for (const access& earlier : old.since) {
+            if (is_atomic(earlier)) compare(earlier);
+          }
+          fresh.since.push_back(now);
+          return;
+        }
+        const bool reads_a_twin =
+            has_twins && !now.writes() &&
+            (ordered(old.write) || std::ranges::any_of(old.since, [&](const access& each) {
+               return is_twin(each) && ordered(each);
+             }));
         if (old.write.launch != nullptr) {
-          compare(old.write);
+          if (!reads_a_twin) compare(old.write);
         } else if (now.kind != access_kind::write &&
                    findings.is_new("unwritten", now.at, nullptr)) {
           findings.add({"unwritten-lds",
                         severity::error,
                         "LDS is read before anything has written it",
-                        {now.where(lds_bytes(overlap))},
+                        {now.where(lds_range(overlap))},
                         "write or load these bytes first; if another wave does, wait for it and "
                         "pass a barrier"});
         }
         remember_replaced(old, fresh, now);
         fresh.write = now.kind == access_kind::write ? now : old.write;
+        const bool reads_tile = !now.writes() && old.write.is_transfer();
+        state.read_a_tile = state.read_a_tile || reads_tile;
         for (const access& earlier : old.since) {
-          compare(earlier);
+          if (!reads_a_twin || !is_twin(earlier)) compare(earlier);
+          if (reads_tile && earlier.wave == now.wave &&
+              earlier.barriers_passed < now.barriers_passed)
+            state.rereads.insert_or_assign(old.write.wave, reread{old.write, now, overlap});
           // Whatever is ordered after this access is then also ordered after that one.
           const bool superseded =
               earlier.kind == now.kind && (ordered(earlier) || earlier.slot() == now.slot());
@@ -128,6 +157,26 @@ void checker::record_lds(const wave& w, const access& now, std::span<const byte_
         }
         if (now.kind != access_kind::write) fresh.since.push_back(now);
       });
+}
+
+// A wave that ends is taken off the workgroup barrier. So if the waves of a ring disagree on its
+// number of steps, nothing hangs and nothing races: those that go on find an old tile in the slot.
+void checker::check_stale_tiles() {
+  constexpr hazard stale{
+      "stale-tile",
+      "a wave reads a tile for a second time, and the wave that loads and shares "
+      "those tiles passes fewer workgroup barriers than it does",
+      "give every wave of the workgroup the same number of steps", severity::warning};
+  reporter& findings = *cluster_.owner.findings;
+  for (const wave_state& reader : waves_) {
+    for (const auto& [rank, again] : reader.rereads) {
+      const wave_state& loader = waves_[rank];
+      if (loader.read_a_tile && loader.workgroup_barriers < reader.workgroup_barriers &&
+          findings.is_new(stale.id.name, again.load.at, again.read.at)) {
+        findings.add(stale.between(again.load, again.read, lds_range(again.bytes)));
+      }
+    }
+  }
 }
 
 void checker::exchange_lds_signals(const wave& w, const access_type& type,
@@ -154,7 +203,7 @@ void checker::access_lds(const wave& w, const access_type& type, std::span<const
 }
 
 void checker::arrive_in_lds(const wave& w, std::uint32_t address, std::uint32_t upper_word,
-                            bool completes, std::uint32_t by_transfer) {
+                            bool completes, const pending_transfer* by) {
   if (address % 8 != 0 || upper_word >> 16 != 0) {
     w.report("barrier-malformed", severity::error,
              fmt::format("LDS byte {} does not hold a barrier", address),
@@ -162,10 +211,9 @@ void checker::arrive_in_lds(const wave& w, std::uint32_t address, std::uint32_t 
   }
   lds_signal& barrier = groups_[w.group.rank].signals[address];
   wave_state& state = waves_[w.rank];
-  if (by_transfer != 0) {
-    barrier.gathered.join_workgroup(state.arriving.front());
-    barrier.gathered.finished.raise(w.rank, counter::tensor, by_transfer);
-    state.arriving.pop_front();
+  if (by != nullptr) {
+    barrier.gathered.join_workgroup(*by->known);
+    barrier.gathered.finished.raise(w.rank, by->stream, by->number);
   } else {
     const std::uint32_t number = w.issued[static_cast<int>(counter::lds)];
     const byte_span cell{address, 8};

@@ -17,16 +17,31 @@ std::vector<std::uint64_t> identity(const descriptor_fields& f) {
 }
 
 void report(const cluster& of, const finding& found) {
-  if (of.owner.findings->is_new(found.id, found.sites.front().at, found.sites.back().at))
+  if (of.owner.findings->is_new(found.id.name, found.sites.front().at, found.sites.back().at))
     of.owner.findings->add(found);
 }
 
 }  // namespace
 
 void multicast_matcher::request(const wave& w, const descriptor_fields& fields) {
+  match(w, identity(fields), fields);
+}
+
+void multicast_matcher::request(const wave& w, std::uint32_t mask,
+                                std::span<const byte_span> spans) {
+  descriptor_fields fields;
+  fields.workgroup_mask = mask;
+  fields.global_addr = spans[0].begin;
+  std::vector<std::uint64_t> key{mask};
+  for (const byte_span& span : spans) key.insert(key.end(), {span.begin, span.bytes});
+  match(w, std::move(key), fields);
+}
+
+void multicast_matcher::match(const wave& w, std::vector<std::uint64_t> key,
+                              const descriptor_fields& fields) {
   const auto peers = static_cast<std::uint32_t>(fields.workgroup_mask &
                                                 ((1U << volume(w.home.shape.cluster)) - 1));
-  const auto entry = open_.try_emplace(identity(fields)).first;
+  const auto entry = open_.try_emplace(std::move(key)).first;
   by_workgroup& asked = entry->second;
   asked[w.group.rank].push_back({w.here(), fields});
   bool complete = true;
@@ -52,9 +67,12 @@ void multicast_matcher::request(const wave& w, const descriptor_fields& fields) 
 void multicast_matcher::finish(const cluster& of) const {
   const auto described = [&](const request_site& request) {
     site where = request.where;
-    where.what = fmt::format(
-        "loads a tile of {} with mask {:#x} from {}", fmt::join(request.fields.tile_dims, "x"),
-        request.fields.workgroup_mask, of.owner.memory->describe(request.fields.global_addr));
+    const descriptor_fields& fields = request.fields;
+    const std::string tile = where.at->kind == instruction_kind::tensor
+                                 ? fmt::format("a tile of {} ", fmt::join(fields.tile_dims, "x"))
+                                 : "";
+    where.what = fmt::format("loads {}with mask {:#x} from {}", tile, fields.workgroup_mask,
+                             of.owner.memory->describe(fields.global_addr));
     return where;
   };
   // For each workgroup, the requests that it made in vain, by the peer that did not join in.

@@ -57,7 +57,14 @@ class shadow {
             std::min(end, at / granule_bytes * granule_bytes + granule_bytes);
         if (stop - at == granule_bytes && cell < split_bit) {
           change(cell, at, end, granule_bytes);
+          // The whole granules that follow on this page mostly have the same history.
+          const std::uint64_t limit = std::min(end, (at / page_bytes + 1) * page_bytes);
           at = stop;
+          for (id* next = &cell + 1; at + granule_bytes <= limit && *next == from; ++next) {
+            *next = to;
+            at += granule_bytes;
+          }
+          moved += static_cast<std::int64_t>(at - stop);
           continue;
         }
         for (auto& bytes = split(cell); at < stop; ++at)
@@ -67,6 +74,21 @@ class shadow {
     }
     transfer(from, to, moved);
     collect();
+  }
+
+  /// Calls `look(history)` for the histories under a span, and changes nothing.
+  template <class Look>
+  void visit(const byte_span& span, Look look) {
+    for (std::uint64_t at = span.begin, end = at + span.bytes; at < end;) {
+      if (!pages_[at / page_bytes]) {
+        at += page_bytes - at % page_bytes;
+        continue;
+      }
+      const id cell = granule(at);
+      const id record = cell < split_bit ? cell : splits_[cell - split_bit][at % granule_bytes];
+      look(records_[record].past);
+      at += extent_of(record, at, end);
+    }
   }
 
  private:

@@ -189,7 +189,14 @@ struct code_object::reader {
   std::unique_ptr<llvm::DWARFContext> dwarf{};
 };
 
-std::string demangled(std::string_view symbol) { return llvm::demangle(symbol); }
+std::string demangled(std::string_view symbol) {
+  // The library's inline namespace is no part of the names that users write.
+  constexpr std::string_view inner = "for_gfx1250::";
+  std::string name = llvm::demangle(symbol);
+  for (std::size_t at = name.find(inner); at != std::string::npos; at = name.find(inner, at))
+    name.erase(at, inner.size());
+  return name;
+}
 
 std::string processor_of(std::string_view bytes) {
   const auto file = unwrap(llvm::object::ELF64LEFile::create(bytes), damaged);

@@ -45,9 +45,10 @@ context make_context(const std::string& processor, unsigned wave_lanes) {
 /// clang 23 among them, fill them differently.
 void normalise_unused_bits(words& code) {
   const std::uint32_t opcode = code[0] >> 16;
-  if ((code[0] & 0xffbfbffe) == 0xd0310000) {
+  if ((code[0] & 0xffbfbf7e) == 0xd0310000) {
     code[0] |= 0x400001;
-    code[1] = 0x7c000000;
+    constexpr std::uint32_t scope_and_hint = 0x007c0000;
+    code[1] = (code[1] & scope_and_hint) | 0x7c000000;
   } else if (opcode == 0xcc35 || opcode == 0xcc3a) {
     code[1] = (code[1] & ~(0x1ffU << 18)) | 0x100U << 18;
     if (code[2] >> 16 == 0xcc88) code[2] |= 0x4000;

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cstring>
 #include <fstream>
 
 #include "backends/backend.hpp"
@@ -21,7 +22,7 @@ void add_counts(json& total, const json& more) {
     } else if (key == "most_outstanding_transfers") {
       total[key] = std::max(total[key], value);
     } else if (value.is_number() && key != "waves" && key != "lds_bytes") {
-      total[key] = total[key].get<std::uint64_t>() + value.get<std::uint64_t>();
+      total[key] = total.value(key, std::uint64_t{0}) + value.get<std::uint64_t>();
     }
   }
 }
@@ -120,6 +121,8 @@ io::process_request on_simulator(io::process_request request, const sim::options
   environment[names::record_descriptors] = settings.record_descriptors ? "1" : "0";
   environment[names::threads] = std::to_string(settings.threads);
   environment[names::max_instructions] = std::to_string(settings.max_instructions);
+  for (const suppression& each : settings.allowed)
+    environment[names::allowed] += each.id + " " + each.pattern + "\n";
   environment[names::log] = settings.log;
   return request;
 }
@@ -128,7 +131,7 @@ simulation::simulation(const io::process_request& request, sim::options settings
     : counted_conflicts_(settings.count_conflicts) {
   const io::temporary_file log;
   settings.log = log.path();
-  program_status_ = io::run_process(on_simulator(request, settings)).status;
+  program_ = io::run_process(on_simulator(request, settings));
   std::ifstream lines(log.path());
   for (std::string line; std::getline(lines, line);) {
     // A program that is killed may leave half a line.
@@ -137,20 +140,30 @@ simulation::simulation(const io::process_request& request, sim::options settings
   }
 }
 
-int simulation::count(std::string_view severity) const {
+int simulation::count(std::string_view kind) const {
   int found = 0;
   for (const json& line : log_) {
-    for (const json& each : line["findings"]) found += each["severity"] == severity ? 1 : 0;
+    for (const json& each : line["findings"])
+      found += (each["suppressed"] == true ? "suppressed" : each["severity"]) == kind ? 1 : 0;
   }
   return found;
 }
 
 int simulation::status(bool strict) const {
-  return count("error") > 0 || (strict && count("warning") > 0) ? 1 : program_status_;
+  return count("error") > 0 || (strict && count("warning") > 0) ? 1 : program_.status;
 }
 
-bool simulation::launched_anything() const {
-  return std::ranges::any_of(log_, [](const json& line) { return line.contains("launch"); });
+std::string simulation::remarks() const {
+  std::string text;
+  if (program_.signal != 0) {
+    text = fmt::format("tdm sim: the program was ended by signal {} ({})\n", program_.signal,
+                       strsignal(program_.signal));
+  } else if (std::ranges::none_of(log_, [](const json& line) { return line.contains("launch"); })) {
+    text = "tdm sim: the program launched no kernel\n";
+  }
+  if (const int suppressed = count("suppressed"); suppressed != 0)
+    text += fmt::format("tdm sim: suppressed findings: {}\n", suppressed);
+  return text;
 }
 
 json simulation::kernels() const {
@@ -160,7 +173,10 @@ json simulation::kernels() const {
     if (!line.contains("launch")) continue;
     json launch = line["launch"];
     launch["launches"] = 1U;
-    if (!counted_conflicts_) launch.erase("bank_conflicts");
+    if (!counted_conflicts_) {
+      launch.erase("bank_conflicts");
+      launch.erase("bank_conflicts_by_source");
+    }
     const auto [place, fresh] = places.try_emplace(launch["kernel"], all.size());
     fresh ? all.push_back(launch) : add_counts(all[place->second], launch);
   }
@@ -171,9 +187,14 @@ json simulation::report(bool strict) const {
   json findings = json::array();
   for (const json& line : log_)
     findings.insert(findings.end(), line["findings"].begin(), line["findings"].end());
-  return {{"status", status(strict)}, {"program_status", program_status_},
-          {"errors", count("error")}, {"warnings", count("warning")},
-          {"findings", findings},     {"kernels", kernels()}};
+  return {{"status", status(strict)},
+          {"program_status", program_.status},
+          {"errors", count("error")},
+          {"warnings", count("warning")},
+          {"suppressed", count("suppressed")},
+          {"signal", program_.signal},
+          {"findings", findings},
+          {"kernels", kernels()}};
 }
 
 std::string simulation::summary() const {
@@ -184,6 +205,9 @@ std::string simulation::summary() const {
         kernel["kernel"].get<std::string>(), kernel["launches"].dump(),
         non_zero(kernel["instructions"]), non_zero(kernel["bytes"]),
         kernel["bank_conflicts"].dump());
+    for (const auto& [source, conflicts] : kernel["bank_conflicts_by_source"].items()) {
+      if (!source.empty()) text += fmt::format("    {} at {}\n", conflicts.dump(), source);
+    }
   }
   return text +
          fmt::format("errors: {}, warnings: {}. These are counts from a simulation, not times.\n",

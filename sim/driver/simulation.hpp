@@ -17,7 +17,9 @@ class simulation {
 
   /// 1 if there was an error, or with `strict` a warning; otherwise the program's own.
   [[nodiscard]] int status(bool strict) const;
-  [[nodiscard]] bool launched_anything() const;
+  /// What the user should know of the run beside its findings, in lines: that a signal ended it,
+  /// that it launched nothing, or how many findings were suppressed.
+  [[nodiscard]] std::string remarks() const;
 
   /// Findings, and counts for each kernel.
   [[nodiscard]] io::json report(bool strict) const;
@@ -29,10 +31,11 @@ class simulation {
 
  private:
   [[nodiscard]] io::json kernels() const;
-  [[nodiscard]] int count(std::string_view severity) const;
+  /// `kind` is "error", "warning" or "suppressed".
+  [[nodiscard]] int count(std::string_view kind) const;
 
   std::vector<io::json> log_;
-  int program_status_ = 0;
+  io::process_result program_;
   bool counted_conflicts_;
 };
 

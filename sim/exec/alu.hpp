@@ -22,12 +22,14 @@ struct lane_shuffle {
 /// A packed or dual-issue instruction is two steps. Both read before either writes.
 struct alu_step {
   const operation* op = nullptr;
+  lane_function compute = nullptr;
   bool on_lanes = false;
   std::vector<typed_operand> sources;
   typed_operand result;
   operand flag;
   bool clamp = false;
   double output_scale = 1;
+  bool reads_lane_number = false;     ///< As its last source.
   bool float_sources_as_f32 = false;  ///< The `v_fma_mix` family.
   std::optional<lane_shuffle> shuffle;
 };
@@ -35,9 +37,7 @@ struct alu_step {
 /// Replaces a floating-point constant by the bits that it has in this type.
 void resolve_constant(typed_operand& source);
 
-/// The DPP modifiers of an instruction, if it has any.
-std::optional<lane_shuffle> parse_shuffle(const assembly& text);
-
-void run_steps(wave& w, const std::vector<alu_step>& steps);
+/// One step, or two.
+action run_steps(std::vector<alu_step> steps);
 
 }  // namespace tdm::sim

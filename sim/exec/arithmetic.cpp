@@ -1,7 +1,5 @@
 // Binds arithmetic instructions, in all their encodings, to the table of operations.
-#include <algorithm>
-#include <set>
-
+#include "sim/decode/registry.hpp"
 #include "sim/exec/alu.hpp"
 
 namespace tdm::sim {
@@ -9,169 +7,231 @@ namespace {
 
 using hidden = operation::hidden;
 
-const operation* find_operation(const std::string& name) {
-  static const operation_table table = [] {
-    operation_table all;
-    define_scalar_operations(all);
-    define_integer_operations(all);
-    define_float_operations(all);
-    define_conversions(all);
+/// What the mnemonic of an instruction says beside its operation.
+enum class form : std::uint8_t { scalar, vector, writes_exec, scalar_on_vector_unit };
+
+const std::unordered_map<std::string, operation>& operations() {
+  static const operation_table* const table = [] {
+    auto* all = new operation_table;
+    define_scalar_operations(*all);
+    define_integer_operations(*all);
+    define_float_operations(*all);
+    define_conversions(*all);
     return all;
   }();
-  return table.find(name);
+  return table->all();
 }
 
-bool replace_prefix(std::string& name, std::string_view prefix, std::string_view by) {
-  if (!name.starts_with(prefix)) return false;
-  name.replace(0, prefix.size(), by);
-  return true;
+bool bit_of(unsigned mask, std::size_t index) { return ((mask >> index) & 1) != 0; }
+
+/// The lane of its row of 16 that a lane reads, by the DPP control of the instruction.
+int lane_in_row(decoder& d, int at) {
+  const auto amount = [&](const char* name) { return static_cast<int>(d.number(name)); };
+  if (d.flag("dpp8")) return at / 8 * 8 + d.list("dpp8").at(at % 8);
+  if (d.flag("quad_perm")) return at / 4 * 4 + d.list("quad_perm").at(at % 4);
+  if (d.flag("row_shl")) return at + amount("row_shl");
+  if (d.flag("row_shr")) return at - amount("row_shr");
+  if (d.flag("row_ror")) return (at + 16 - amount("row_ror")) % 16;
+  if (d.flag("row_mirror")) return at ^ 15;
+  if (d.flag("row_half_mirror")) return at ^ 7;
+  if (d.flag("row_share")) return amount("row_share");
+  if (d.flag("row_xmask")) return at ^ amount("row_xmask");
+  throw unsupported("this DPP control");
 }
 
-bool bit_of(const std::vector<int>& list, std::size_t index, bool absent = false) {
-  return index < list.size() ? list[index] != 0 : absent;
+std::optional<lane_shuffle> take_shuffle(decoder& d) {
+  const bool by_eight = d.flag("dpp8");
+  if (!by_eight && !d.flag("row_mask")) return {};
+  lane_shuffle shuffle{{}, 0, d.flag("bound_ctrl") || by_eight, d.flag("fi")};
+  const std::int64_t rows = d.number("row_mask", 15);
+  const std::int64_t banks = d.number("bank_mask", 15);
+  for (int lane = 0; lane < lane_count; ++lane) {
+    const int from = lane_in_row(d, lane % 16);
+    shuffle.from[lane] = from < 0 || from > 15 ? -1 : lane / 16 * 16 + from;
+    const std::int64_t on = (rows >> (lane / 16)) & (banks >> (lane % 16 / 4));
+    shuffle.enabled |= static_cast<std::uint32_t>(on & 1) << lane;
+  }
+  return shuffle;
 }
 
-void refuse_unknown_modifiers(const assembly& text) {
-  static const std::set<std::string_view> known{
-      "clamp",  "mul",  "div", "op_sel",    "op_sel_hi", "neg_lo",    "neg_hi",
-      "bitop3", "dpp8", "fi",  "quad_perm", "bank_mask", "bound_ctrl"};
-  for (const auto& [name, value] : text.modifiers) {
-    if (!known.contains(name) && !name.starts_with("row_"))
-      throw unsupported("the modifier " + name);
+void add_hidden_source(decoder& d, alu_step& step, hidden source) {
+  const auto add = [&](const operand& value) { step.sources.push_back({value}); };
+  switch (source) {
+    case hidden::destination: add(step.result); break;
+    case hidden::scc: add(scalar_operand(scalar::scc)); break;
+    case hidden::vcc: add(scalar_operand(scalar::vcc)); break;
+    case hidden::mode: add(scalar_operand(scalar::mode)); break;
+    case hidden::lane: step.reads_lane_number = true; break;
+    case hidden::bitop3: add(integer_operand(d.number("bitop3"))); break;
+    case hidden::byte_sel: add(integer_operand(d.number("byte_sel"))); break;
+    case hidden::signs: add(integer_operand(d.bits("neg_lo"))); break;
+    case hidden::e5m3:
+      d.traits().absent_on_a0 = std::exchange(step.clamp, false);
+      add(integer_operand(d.traits().absent_on_a0 ? 1 : 0));
+      break;
   }
-}
-
-void add_sources(alu_step& step, const assembly& text, std::size_t first) {
-  for (std::size_t i = first; i < text.operands.size(); ++i) {
-    step.sources.push_back({parse_operand(text.operands[i], static_cast<role>(i - first))});
-  }
-  for (const hidden source : step.op->unseen) {
-    if (source == hidden::destination) step.sources.push_back(step.result);
-    if (source == hidden::scc) step.sources.push_back({scalar_operand(scalar::scc)});
-    if (source == hidden::vcc) step.sources.push_back({scalar_operand(scalar::vcc)});
-    if (source == hidden::bitop3) {
-      step.sources.push_back({{.is = operand::kind::integer, .integer = text.number("bitop3")}});
-    }
-  }
-  // The short dual-issue encoding does not show the mask.
-  if (text.mnemonic == "v_dual_cndmask_b32" && step.sources.size() == 2) {
-    step.sources.push_back({scalar_operand(scalar::vcc)});
-  }
-  const auto lane_numbers = std::ranges::count(step.op->unseen, hidden::lane);
-  if (step.sources.size() + lane_numbers != step.op->sources.size()) {
-    throw unsupported("this number of operands");
-  }
-  for (std::size_t i = 0; i < step.sources.size(); ++i) step.sources[i].as = step.op->sources[i];
 }
 
 /// The operands as written, before halves are chosen and constants resolved.
-alu_step make_step(const operation& op, const assembly& text, bool writes_exec = false) {
-  refuse_unknown_modifiers(text);
+alu_step take_step(decoder& d, const operation& op, form how) {
   alu_step step;
   step.op = &op;
-  step.on_lanes = text.mnemonic.starts_with("v_") && !text.mnemonic.starts_with("v_s_");
-  std::size_t next = 0;
-  if (op.result == type::bit && (writes_exec || !step.on_lanes)) {
-    step.result = {scalar_operand(writes_exec ? scalar::exec : scalar::scc), type::bit};
+  step.compute = op.compute;
+  step.on_lanes = how == form::vector || how == form::writes_exec;
+  if (op.result == type::bit && how != form::vector) {
+    step.result = {scalar_operand(step.on_lanes ? scalar::exec : scalar::scc), type::bit};
   } else {
-    step.result = {parse_operand(text.operands.at(next++), role::destination), op.result};
+    step.result = {d.next(role::destination), op.result};
   }
-  if (op.flag != nullptr || op.flags_nonzero) {
-    step.flag =
-        step.on_lanes ? parse_operand(text.operands.at(next++)) : scalar_operand(scalar::scc);
+  if (op.flag != nullptr || op.flags_nonzero)
+    step.flag = step.on_lanes ? d.next(role::none) : scalar_operand(scalar::scc);
+  const std::size_t shown = op.sources.size() - op.unseen.size();
+  for (std::size_t i = 0; i < shown; ++i) {
+    // The short dual-issue encoding of a select does not show its mask.
+    const bool implied = op.sources[i] == type::bit && d.operands_left() == 0;
+    step.sources.push_back({implied ? scalar_operand(scalar::vcc) : d.next(static_cast<role>(i))});
   }
-  add_sources(step, text, next);
-  step.clamp = text.has("clamp");
+  step.clamp = d.flag("clamp");
+  for (const hidden source : op.unseen) add_hidden_source(d, step, source);
+  for (std::size_t i = 0; i < step.sources.size(); ++i) step.sources[i].as = op.sources[i];
+
   if (step.clamp && (op.result == type::u64 || op.result == type::i64)) {
-    throw unsupported("a clamp of 64-bit integers");
+    if (op.clamped == nullptr) throw unsupported("the modifier clamp on this 64-bit result");
+    step.compute = op.clamped;
+    step.clamp = false;
   }
-  step.output_scale =
-      static_cast<double>(text.number("mul", 1)) / static_cast<double>(text.number("div", 1));
-  step.shuffle = parse_shuffle(text);
+  if (op.result >= type::f16 && op.result <= type::f64) {
+    step.output_scale =
+        static_cast<double>(d.number("mul", 1)) / static_cast<double>(d.number("div", 1));
+  }
+  step.shuffle = take_shuffle(d);
   return step;
 }
 
-std::vector<alu_step> plain_steps(const assembly& text) {
-  std::string name = text.mnemonic;
-  const bool writes_exec = replace_prefix(name, "v_cmpx_", "v_cmp_");
-  replace_prefix(name, "v_dual_", "v_");
-  replace_prefix(name, "v_s_", "v_");
-  const operation* op = find_operation(name);
-  if (op == nullptr) return {};
-  alu_step step = make_step(*op, text, writes_exec);
-  const std::vector<int> halves = text.list("op_sel");
-  if (!halves.empty() && op->result != type::bit && bits(op->result) == 16) {
-    step.result.high_half = halves.back() != 0;
+alu_step take_plain_step(decoder& d, const operation& op, form how) {
+  alu_step step = take_step(d, op, how);
+  const std::vector<int> selected = d.list("op_sel");
+  const std::size_t shown = op.sources.size() - op.unseen.size();
+  for (std::size_t i = 0; i < selected.size(); ++i) {
+    const bool of_result = i >= shown && i + 1 == selected.size();
+    if (selected[i] == 0 || (i >= shown && !of_result)) continue;
+    typed_operand& half = of_result ? step.result : step.sources[i];
+    half.high_half = half.is != operand::kind::real;
   }
-  for (std::size_t i = 0; i < step.sources.size(); ++i) {
-    typed_operand& source = step.sources[i];
-    if (bits(source.as) == 16 && bit_of(halves, i) && source.is != operand::kind::real) {
-      source.high_half = true;
+  return step;
+}
+
+/// Lists the registers of the steps, whose operands are now final.
+action finish_steps(decoder& d, std::vector<alu_step> steps) {
+  const auto part_of = [](typed_operand& of) {
+    if (of.high_half && bits(of.as) != 16) throw unsupported("op_sel on an operand of 32 bits");
+    of.registers = bits(of.as) == 64 ? 2 : 1;
+    return bits(of.as) != 16 ? halves::both : of.high_half ? halves::high : halves::low;
+  };
+  for (alu_step& step : steps) {
+    for (typed_operand& source : step.sources) {
+      resolve_constant(source);
+      d.reads(source, part_of(source));
     }
-    resolve_constant(source);
+    d.writes(step.result, part_of(step.result));
+    d.writes(step.flag);
   }
-  return {step};
+  return run_steps(std::move(steps));
+}
+
+binder plain_binder(const operation& op, form how) {
+  return [&op, how](decoder& d) {
+    d.traits().scalar_arithmetic = how == form::scalar;
+    d.traits().copies_register = &op == &operations().at("v_mov_b32");
+    return finish_steps(d, {take_plain_step(d, op, how)});
+  };
+}
+
+binder dual_binder(const operation& op) {
+  return [&op](decoder& d) {
+    const std::string& both = d.target().code.text;
+    const assembly text = parse_assembly(both.substr(both.find(" :: ") + 4));
+    const auto other = operations().find("v" + text.mnemonic.substr(std::strlen("v_dual")));
+    if (other == operations().end()) throw unsupported("the instruction " + text.mnemonic);
+    decoder second(text, d.target());
+    std::vector steps{take_plain_step(d, op, form::vector),
+                      take_plain_step(second, other->second, form::vector)};
+    second.finish();
+    return finish_steps(d, std::move(steps));
+  };
 }
 
 void choose_half(typed_operand& of, bool high) {
   if (bits(of.as) == 16) {
     // An inline bf16 constant is the same in either half.
     of.high_half = high && (of.is != operand::kind::real || of.as != type::bf16);
-  } else if (high && (of.is == operand::kind::vector || of.is == operand::kind::scalar)) {
+  } else if (high && of.is == operand::kind::vector) {
+    // A scalar source of packed f32 is one SGPR, which serves as both halves.
     ++of.index;
   }
 }
 
-std::vector<alu_step> packed_steps(const assembly& text) {
-  std::string name = text.mnemonic;
-  if (!replace_prefix(name, "v_pk_", "v_")) return {};
-  const operation* op = find_operation(name);
-  if (op == nullptr || bits(op->result) > 32) return {};
-  std::vector<alu_step> steps(2, make_step(*op, text));
-  for (const bool high : {false, true}) {
-    alu_step& step = steps[high ? 1 : 0];
-    choose_half(step.result, high);
-    for (std::size_t i = 0; i < step.sources.size(); ++i) {
-      choose_half(step.sources[i], bit_of(text.list(high ? "op_sel_hi" : "op_sel"), i, high));
-      step.sources[i].negate = bit_of(text.list(high ? "neg_hi" : "neg_lo"), i);
-      resolve_constant(step.sources[i]);
+binder packed_binder(const operation& op) {
+  return [&op](decoder& d) {
+    std::vector<alu_step> steps(2, take_step(d, op, form::vector));
+    for (const bool high : {false, true}) {
+      alu_step& step = steps[high ? 1 : 0];
+      const unsigned selected = high ? d.bits("op_sel_hi", 7) : d.bits("op_sel");
+      const unsigned negated = d.bits(high ? "neg_hi" : "neg_lo");
+      choose_half(step.result, high);
+      for (std::size_t i = 0; i < step.sources.size(); ++i) {
+        choose_half(step.sources[i], bit_of(selected, i));
+        step.sources[i].negate = bit_of(negated, i);
+      }
     }
-  }
-  return steps;
+    return finish_steps(d, std::move(steps));
+  };
 }
 
 /// An f32 multiply-add whose sources may each be a 16-bit float.
-std::vector<alu_step> mixed_steps(const assembly& text) {
-  if (!text.mnemonic.starts_with("v_fma_mix")) return {};
-  const type half = text.mnemonic.ends_with("bf16") ? type::bf16 : type::f16;
-  alu_step step = make_step(*find_operation("v_fma_f32"), text);
-  step.float_sources_as_f32 = true;
-  if (!text.mnemonic.starts_with("v_fma_mix_")) step.result.as = half;
-  step.result.high_half = text.mnemonic.starts_with("v_fma_mixhi");
-  for (std::size_t i = 0; i < step.sources.size(); ++i) {
-    typed_operand& source = step.sources[i];
-    if (bit_of(text.list("op_sel_hi"), i)) {
-      source.as = half;
-      choose_half(source, bit_of(text.list("op_sel"), i));
+binder mixed_binder(type half, type result, bool high_result) {
+  return [=](decoder& d) {
+    alu_step step = take_step(d, operations().at("v_fma_f32"), form::vector);
+    step.float_sources_as_f32 = true;
+    step.result.as = result;
+    step.result.high_half = high_result;
+    const unsigned narrow = d.bits("op_sel_hi");
+    const unsigned selected = d.bits("op_sel");
+    for (std::size_t i = 0; i < step.sources.size(); ++i) {
+      if (!bit_of(narrow, i)) continue;
+      step.sources[i].as = half;
+      choose_half(step.sources[i], bit_of(selected, i));
     }
-    resolve_constant(source);
-  }
-  return {step};
+    return finish_steps(d, {step});
+  };
 }
 
 }  // namespace
 
-action bind_arithmetic(const machine_instruction& code) {
-  std::vector<alu_step> steps = plain_steps(code.parsed);
-  if (steps.empty()) steps = packed_steps(code.parsed);
-  if (steps.empty()) steps = mixed_steps(code.parsed);
-  if (steps.empty()) return {};
-  if (const std::size_t join = code.text.find(" :: "); join != std::string::npos) {
-    const std::vector<alu_step> second = plain_steps(parse_assembly(code.text.substr(join + 4)));
-    if (second.empty()) return {};
-    steps.push_back(second[0]);
+void define_arithmetic(registry& table) {
+  for (const auto& [name, op] : operations()) {
+    const bool on_lanes = name.starts_with("v_");
+    table.define(name, plain_binder(op, on_lanes ? form::vector : form::scalar));
+    if (!on_lanes) continue;
+    if (op.result == type::bit) {
+      table.define("v_cmpx" + name.substr(5), plain_binder(op, form::writes_exec));
+      continue;
+    }
+    if (bits(op.result) >= 32) table.define("v_dual" + name.substr(1), dual_binder(op));
+    if (bits(op.result) <= 32) table.define("v_pk" + name.substr(1), packed_binder(op));
   }
-  return [steps](wave& w) { run_steps(w, steps); };
+  for (const std::string function : {"exp", "log", "rcp", "rsq", "sqrt"}) {
+    for (const std::string& name : {function + "_f32", function + "_f16"}) {
+      table.define("v_s_" + name,
+                   plain_binder(operations().at("v_" + name), form::scalar_on_vector_unit));
+    }
+  }
+  for (const type half : {type::f16, type::bf16}) {
+    table.define(half == type::f16 ? "v_fma_mix_f32" : "v_fma_mix_f32_bf16",
+                 mixed_binder(half, type::f32, false));
+    table.define("v_fma_mixlo_" + suffix(half), mixed_binder(half, half, false));
+    table.define("v_fma_mixhi_" + suffix(half), mixed_binder(half, half, true));
+  }
 }
 
 }  // namespace tdm::sim

@@ -16,13 +16,16 @@ int run_slice(wave& w) {
   const bool was_polling = w.state == wave::status::polling;
   const std::uint64_t polled = w.previous_reads;
   auto& counts = w.home.results.instructions;
+  register_checker* const registers = w.home.checks ? &w.home.checks->registers_of(w) : nullptr;
   bool changed = false;
   int ran = 0;
   for (w.state = wave::status::ready; w.state == wave::status::ready && ran < slice_instructions;) {
     const instruction& current = *w.at;
     w.next = current.next;
+    if (registers != nullptr) registers->before(w);
     current.run(w);
     if (w.state == wave::status::blocked) break;
+    if (registers != nullptr) registers->after(w);
     changed = changed || w.had_effect;
     ++ran;
     ++w.time;

@@ -50,14 +50,17 @@ struct cluster {
 
 // What one family of instructions needs of another.
 
-/// Lands a wave's transfers, in order, up to the one with this number.
-void land_transfers(wave& w, std::uint32_t through);
+/// Lands a wave's transfers of one stream, in order, up to the one with this number.
+void land_transfers(wave& w, counter stream, std::uint32_t through);
 /// Called for a narrow LDS read. A repeated read of a barrier lands a transfer that arrives on it.
 void poll_lds_barrier(wave& w, std::uint32_t address);
-/// Subtracts from the cell at an address that is known to be in LDS. `by_transfer` is its number.
+/// Subtracts from the cell at an address that is known to be in LDS, for the wave itself or for one
+/// of its transfers.
 void arrive_on_lds_barrier(wave& w, std::uint32_t address, std::uint64_t arrivals,
-                           std::uint32_t by_transfer = 0);
+                           const pending_transfer* by = nullptr);
 void end_wave(wave& w);
+/// The host bytes of an access to LDS. Stops the run if the workgroup does not have them all.
+unsigned char* lds_bytes(wave& w, std::uint64_t address, unsigned bytes);
 /// The host bytes of a global access. Stops the run if they are not all in one allocation.
 unsigned char* global_bytes(wave& w, std::uint64_t address, std::uint64_t bytes, const char* verb);
 

@@ -85,6 +85,7 @@ void define_arithmetic(operation_table& t, type each) {
   two("subrev", [](F a, F b) { return b - a; });
   two("mul", [](F a, F b) { return a * b; });
   two("mul_dx9_zero", [](F a, F b) { return a == 0 || b == 0 ? F{0} : a * b; });
+  three("fma_dx9_zero", [](F a, F b, F c) { return a == 0 || b == 0 ? c : std::fma(a, b, c); });
   const auto fma = [](F a, F b, F c) { return std::fma(a, b, c); };
   for (const char* name : {"fma", "fmaak", "fmamk"}) three(name, fma);
   for (const char* name : {"v_fmac", "s_fmac"}) {
@@ -111,14 +112,23 @@ void define_arithmetic(operation_table& t, type each) {
   one("floor", [](F a) { return std::floor(a); });
   one("ceil", [](F a) { return std::ceil(a); });
   one("trunc", [](F a) { return std::trunc(a); });
-  one("rndne", [](F a) { return std::nearbyint(a); });
-  one("fract", [](F a) { return minimum(a - std::floor(a), std::nextafter(F{1}, F{0})); });
-  one("rcp", [](F a) { return 1 / a; });
-  one("rcp_iflag", [](F a) { return 1 / a; });
-  one("sqrt", [](F a) { return std::sqrt(a); });
-  one("rsq", [](F a) { return static_cast<F>(1 / std::sqrt(double{a})); });
-  one("exp", [](F a) { return std::exp2(a); });
-  one("log", [](F a) { return std::log2(a); });
+  // Unlike `nearbyint`, this does not depend on the rounding mode.
+  one("rndne",
+      [](F a) { return std::isinf(a) ? a : std::copysign(a - std::remainder(a, F{1}), a); });
+  if (each == f16) {
+    one("fract", [](F a) { return minimum(a - std::floor(a), F{1 - 0x1p-11}); });
+  } else {
+    one("fract", [](F a) { return minimum(a - std::floor(a), std::nextafter(F{1}, F{0})); });
+  }
+  const auto approximate = [&](const std::string& name, auto function) {
+    t.define("v_" + name + s, each, {each}, function).flushes = each == f32;
+  };
+  approximate("rcp", [](F a) { return 1 / a; });
+  approximate("rcp_iflag", [](F a) { return 1 / a; });
+  approximate("sqrt", [](F a) { return std::sqrt(a); });
+  approximate("rsq", [](F a) { return static_cast<F>(1 / std::sqrt(double{a})); });
+  approximate("exp", [](F a) { return std::exp2(a); });
+  approximate("log", [](F a) { return std::log2(a); });
   one("tanh", [](F a) { return std::tanh(a); });
   one("sin", [](F turns) { return static_cast<F>(std::sin(2 * std::numbers::pi * turns)); });
   one("cos", [](F turns) { return static_cast<F>(std::cos(2 * std::numbers::pi * turns)); });
@@ -182,6 +192,24 @@ struct division {
   }
 };
 
+/// A piece of 53 bits of 2 / pi, with which `sin` and `cos` reduce a large argument. The pieces
+/// start further in for a larger argument, to which the leading bits add only whole turns.
+double two_over_pi_piece(double argument, uint piece) {
+  constexpr uint fraction[] = {
+      0xa2f9836e4e441529, 0xfc2757d1f534ddc0, 0xdb6295993c439041, 0xfe5163abdebbc561,
+      0xb7246e3a424dd2e0, 0x06492eea09d1921c, 0xfe1deb1cb129a73e, 0xe88235f52ebb4484,
+      0xe99c7026b45f7e41, 0x3991d639835339f4, 0x9c845f8bbdf9283b, 0x1ff897ffde05980f,
+      0xef2f118b5a0a6d1f, 0x6d367ecf27cb09b7, 0x4f463f669e5fea2d, 0x7527bac7ebe5f17b,
+      0x3d0739f78a5292ea, 0x6bfb5fb11f8d5d08, 0x56033046fc7b6bab};
+  constexpr int known_bits = 1201;
+  const int exponent = static_cast<int>(to_raw(argument) >> 52 & 0x7ff);
+  const int first = static_cast<int>(piece % 32) * 53 + std::max(exponent - 1077, 0);
+  uint taken = 0;
+  for (int at = first; at < first + 53; ++at)
+    taken = taken << 1 | (at < known_bits ? fraction[at / 64] >> (63 - at % 64) & 1 : 0);
+  return std::ldexp(static_cast<double>(taken), -53 - first + (exponent >= 1968 ? 128 : 0));
+}
+
 }  // namespace
 
 void define_float_operations(operation_table& table) {
@@ -189,6 +217,8 @@ void define_float_operations(operation_table& table) {
   for (const type each : {f16, bf16, f64}) define_arithmetic<double>(table, each);
   division<float, 64, 96>::define(table, f32);
   division<double, 128, 768>::define(table, f64);
+  table.define("v_trig_preop_f64", f64, {f64, u32},
+               [](double a, uint piece) { return two_over_pi_piece(a, piece); });
   table.define("v_cmp_class_f16", bit, {u16, u16},
                [](uint a, uint m) { return in_class<16, 10>(a, m); });
   table.define("v_cmp_class_f32", bit, {u32, u32},

@@ -3,11 +3,29 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <limits>
 
 namespace tdm::sim {
+
+/// The first four are numbered as in the MODE register.
+enum class rounding : std::uint8_t { nearest, up, down, toward_zero, stochastic };
+
+struct narrowing {
+  rounding way = rounding::nearest;
+  bool saturates = false;    ///< A finite value that is too large gives the largest number.
+  std::uint32_t random = 0;  ///< Stochastic rounding adds this fraction of 2^32 to the last place.
+};
+
+/// For the exponents of normal doubles.
+inline double power_of_two(int exponent) {
+  return std::bit_cast<double>(static_cast<std::uint64_t>(exponent + 1023) << 52);
+}
+
+/// One step of the chip's random-number generator, a linear-feedback shift register.
+inline std::uint32_t next_random(std::uint32_t seed) { return seed << 1 ^ (seed >> 31) * 197; }
 
 struct float_format {
   enum class top : std::uint8_t { ieee, one_nan, finite };
@@ -18,6 +36,7 @@ struct float_format {
   bool has_sign = true;
 
   [[nodiscard]] constexpr int magnitude_bits() const { return exponent_bits + mantissa_bits; }
+  [[nodiscard]] constexpr int width() const { return magnitude_bits() + (has_sign ? 1 : 0); }
   [[nodiscard]] constexpr int bias() const { return (1 << (exponent_bits - 1)) - 1; }
   [[nodiscard]] constexpr std::uint32_t all_ones() const { return (1U << magnitude_bits()) - 1; }
   [[nodiscard]] constexpr std::uint32_t largest_finite() const {
@@ -29,8 +48,8 @@ struct float_format {
     const std::uint32_t magnitude = code & all_ones();
     const int exponent = static_cast<int>(magnitude >> mantissa_bits);
     const std::uint32_t mantissa = magnitude & ((1U << mantissa_bits) - 1);
-    double value = std::ldexp(mantissa | (exponent == 0 ? 0 : 1U << mantissa_bits),
-                              std::max(exponent, 1) - bias() - mantissa_bits);
+    double value = (mantissa | (exponent == 0 ? 0 : 1U << mantissa_bits)) *
+                   power_of_two(std::max(exponent, 1) - bias() - mantissa_bits);
     if (magnitude > largest_finite()) {
       value = special == top::ieee && mantissa == 0 ? std::numeric_limits<double>::infinity()
                                                     : std::numeric_limits<double>::quiet_NaN();
@@ -38,20 +57,28 @@ struct float_format {
     return has_sign && ((code >> magnitude_bits()) & 1) != 0 ? -value : value;
   }
 
-  /// To nearest, ties to even. Overflow gives the next code up if there is one, and else saturates.
-  [[nodiscard]] std::uint32_t encode(double value, bool toward_zero = false) const {
+  /// Ties go to even. Overflow gives the next code up if there is one, and else saturates.
+  [[nodiscard]] std::uint32_t encode(double value, narrowing how = {}) const {
     const std::uint32_t sign = has_sign && std::signbit(value) ? 1U << magnitude_bits() : 0;
     const std::uint32_t overflow = std::min(largest_finite() + 1, all_ones());
     if (std::isnan(value)) {
       return sign | (special == top::ieee ? overflow | 1U << (mantissa_bits - 1) : overflow);
     }
     if (std::isinf(value)) return sign | overflow;
-    const int exponent = std::max(value == 0 ? 1 - bias() : std::ilogb(value), 1 - bias());
-    const double units = std::ldexp(std::abs(value), mantissa_bits - exponent);
-    const double code = (toward_zero ? std::floor(units) : std::nearbyint(units)) +
-                        std::ldexp(exponent + bias() - 1, mantissa_bits);
-    if (code > largest_finite()) return sign | (toward_zero ? largest_finite() : overflow);
-    return sign | static_cast<std::uint32_t>(code);
+    const double size = std::abs(value);
+    const int exponent =
+        std::max(static_cast<int>(std::bit_cast<std::uint64_t>(size) >> 52) - 1023, 1 - bias());
+    const double units = size * power_of_two(mantissa_bits - exponent);
+    const auto whole = static_cast<std::uint32_t>(units);
+    const double rest = units - whole;
+    const bool inward = how.way == rounding::toward_zero ||
+                        how.way == (std::signbit(value) ? rounding::up : rounding::down);
+    bool rises = !inward && rest > 0;
+    if (how.way == rounding::nearest) rises = rest > 0.5 || (rest == 0.5 && whole % 2 != 0);
+    if (how.way == rounding::stochastic) rises = rest + how.random * 0x1p-32 >= 1;
+    const std::uint32_t code = whole + (rises ? 1 : 0) + ((exponent + bias() - 1) << mantissa_bits);
+    if (code <= largest_finite()) return sign | code;
+    return sign | (inward || how.saturates ? largest_finite() : overflow);
   }
 };
 
@@ -66,7 +93,7 @@ inline constexpr float_format e5m3_format{5, 3, float_format::top::one_nan, fals
 
 inline double decode_e8m0(std::uint32_t code) {
   return code == 255 ? std::numeric_limits<double>::quiet_NaN()
-                     : std::ldexp(1.0, static_cast<int>(code) - 127);
+                     : power_of_two(static_cast<int>(code) - 127);
 }
 
 }  // namespace tdm::sim

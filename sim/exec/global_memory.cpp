@@ -4,38 +4,13 @@
 #include <cstring>
 
 #include "sim/check/checker.hpp"
+#include "sim/decode/registry.hpp"
 #include "sim/exec/lane_memory.hpp"
 
 namespace tdm::sim {
 namespace {
 
-enum class space : std::uint8_t { global, flat, scratch, buffer };
-
-struct addressing {
-  space in = space::global;
-  operand vector_part;
-  operand scalar_part;
-  operand resource;
-  std::int64_t offset = 0;
-  std::int64_t scale = 1;
-};
-
-lanes<std::uint64_t> lane_addresses(wave& w, const addressing& how) {
-  lanes<std::uint64_t> addresses;
-  const lanes<std::uint32_t> low = w.read_lanes(how.vector_part);
-  const bool whole = how.vector_part.registers == 2;
-  const lanes<std::uint32_t> high = whole ? w.vgpr(how.vector_part, 1) : low;
-  const std::uint64_t base = how.in == space::scratch
-                                 ? static_cast<std::int32_t>(w.read32(how.scalar_part))
-                                 : w.read64(how.scalar_part);
-  for (int lane = 0; lane < lane_count; ++lane) {
-    // Beside a scalar base, a lane's offset is signed.
-    addresses[lane] =
-        how.offset + (whole ? std::uint64_t{high[lane]} << 32 | low[lane]
-                            : base + static_cast<std::int32_t>(low[lane]) * how.scale);
-  }
-  return addresses;
-}
+enum class space : std::uint8_t { global, flat, scratch };
 
 void access_scratch(wave& w, const memory_operation& op, std::uint32_t mask,
                     const lanes<std::uint64_t>& addresses) {
@@ -72,49 +47,96 @@ void access_global(wave& w, const memory_operation& op, std::uint32_t mask, std:
   move_lanes(w, op, mask, places, addresses);
 }
 
-/// A raw buffer: a 57-bit base and a 45-bit size, checked for each dword.
-void access_buffer(wave& w, const memory_operation& op, const addressing& how, counter stream,
-                   std::uint32_t number) {
-  const std::uint64_t first = w.read64(how.resource);
-  const std::uint32_t last = w.read32(how.resource, 3);
-  const std::uint64_t size =
-      first >> 57 | (std::uint64_t{last & 63} << 32 | w.read32(how.resource, 2)) << 7;
-  if (((last >> 12) & 0x3fff) != 0 || (last & (1U << 28)) != 0 || last >> 30 != 0) {
-    w.stop_unsupported("a buffer with a stride, a swizzle or a type");
+counter stream_of(const memory_operation& op) {
+  return op.kind == access_kind::read || op.returns ? counter::load : counter::store;
+}
+
+/// Takes what every vector memory instruction has: its scope, and whether an atomic returns.
+void take_cache_policy(decoder& d, memory_operation& op) {
+  op.returns = op.kind == access_kind::atomic && d.word("th").find("RETURN") != std::string::npos;
+  op.scope = d.cache_scope();
+  d.traits().stores = op.kind == access_kind::write;
+  d.traits().reads_signals = op.returns || (op.kind == access_kind::read && op.scope > 0);
+  if (stream_of(op) == counter::load) d.traits().loads_on = counter::load;
+}
+
+/// The data of a store or an atomic. A compare-and-swap has its second value in the same operand.
+void take_data(decoder& d, memory_operation& op, role bank) {
+  op.data = op.second = d.next(bank);
+  d.reads(op.data, op.bytes < 4 && op.part == halves::both ? halves::low : op.part);
+  op.second.index += static_cast<int>(op.bytes / 4);
+  if (!op.has_second) op.second = {};
+}
+
+/// A raw buffer, as four SGPRs describe it: a base of 57 bits and a size of 45.
+struct buffer_range {
+  buffer_range(const wave& w, const operand& resource) {
+    const std::uint64_t first = w.read64(resource);
+    const std::uint32_t last = w.read32(resource, 3);
+    base = first & ((std::uint64_t{1} << 57) - 1);
+    size = first >> 57 | (std::uint64_t{last & 63} << 32 | w.read32(resource, 2)) << 7;
+    if (((last >> 12) & 0x3fff) != 0 || (last & (1U << 28)) != 0 || last >> 30 != 0)
+      w.stop_unsupported("a buffer with a stride, a swizzle or a type");
   }
-  const lanes<std::uint32_t> offsets = w.read_lanes(how.vector_part);
-  const std::uint64_t uniform = w.read32(how.scalar_part) + how.offset;
-  bool all_inside = true;
+
+  std::uint64_t base;
+  std::uint64_t size;
+};
+
+/// The size is checked for each dword.
+void access_buffer(wave& w, const memory_operation& op, const buffer_range& buffer,
+                   const lanes<std::uint32_t>& offsets, std::uint64_t uniform) {
+  const std::uint32_t number = w.count(stream_of(op));
+  bool straddles = false;
   for_each_lane(w.exec(), [&](int lane) {
-    all_inside = all_inside && uniform + offsets[lane] + op.bytes <= size;
+    const std::uint64_t at = uniform + offsets[lane];
+    straddles = straddles || (at < buffer.size && at + op.bytes > buffer.size);
   });
   memory_operation part = op;
-  if (!all_inside && op.kind != access_kind::atomic) part.bytes = std::min(op.bytes, 4U);
+  if (straddles && op.kind != access_kind::atomic) {
+    part.bytes = std::min(op.bytes, 4U);
+    part.result.registers = part.data.registers = 1;
+  }
   for (unsigned done = 0; done < op.bytes;
        done += part.bytes, ++part.result.index, ++part.data.index) {
     lanes<std::uint64_t> addresses;
     std::uint32_t in_range = 0;
     for_each_lane(w.exec(), [&](int lane) {
       const std::uint64_t at = uniform + offsets[lane] + done;
-      addresses[lane] = (first & ((std::uint64_t{1} << 57) - 1)) + at;
-      if (at + part.bytes <= size) in_range |= 1U << lane;
+      addresses[lane] = buffer.base + at;
+      if (at + part.bytes <= buffer.size) in_range |= 1U << lane;
     });
-    access_global(w, part, w.exec(), in_range, addresses, stream, number);
+    access_global(w, part, w.exec(), in_range, addresses, stream_of(op), number);
   }
 }
 
-void execute(wave& w, const memory_operation& op, const addressing& how) {
-  const counter stream =
-      op.kind == access_kind::read || op.returns ? counter::load : counter::store;
-  const std::uint32_t number = w.count(stream);
-  if (how.in == space::buffer) {
-    access_buffer(w, op, how, stream, number);
-    return;
-  }
-  lanes<std::uint64_t> addresses = lane_addresses(w, how);
-  std::uint32_t scratch = how.in == space::scratch ? w.exec() : 0;
+binder buffer_access(const memory_operation& form) {
+  return [=](decoder& d) -> action {
+    memory_operation op = form;
+    take_cache_policy(d, op);
+    if (op.kind == access_kind::read) {
+      op.result = d.destination(op.part);
+    } else {
+      take_data(d, op, role::destination);
+      op.result = op.data;
+      op.result.registers = static_cast<int>(op.bytes / 4);
+      if (op.returns) d.writes(op.result);
+    }
+    const operand offsets = d.source(role::source0);
+    const operand resource = d.source();
+    const operand uniform = d.source();
+    d.flag("offen");
+    return [=, offset = d.number("offset")](wave& w) {
+      access_buffer(w, op, {w, resource}, w.read_lanes(offsets), w.read32(uniform) + offset);
+    };
+  };
+}
+
+void access_flat(wave& w, const memory_operation& op, space in, lanes<std::uint64_t> addresses) {
+  const std::uint32_t number = w.count(stream_of(op));
+  std::uint32_t scratch = in == space::scratch ? w.exec() : 0;
   std::uint32_t shared = 0;
-  if (how.in == space::flat) {
+  if (in == space::flat) {
     for_each_lane(w.exec(), [&](int lane) {
       if (addresses[lane] >> 58 == scratch_aperture >> 58) scratch |= 1U << lane;
       if (addresses[lane] >> 32 != shared_aperture >> 32) return;
@@ -123,102 +145,110 @@ void execute(wave& w, const memory_operation& op, const addressing& how) {
     });
     access_lds(w, op, shared, addresses, w.count(counter::lds));
   }
-  access_scratch(w, op, scratch, addresses);
+  if (scratch != 0) access_scratch(w, op, scratch, addresses);
   const std::uint32_t rest = w.exec() & ~scratch & ~shared;
-  access_global(w, op, rest, rest, addresses, stream, number);
+  access_global(w, op, rest, rest, addresses, stream_of(op), number);
 }
 
-void parse_buffer_operands(const assembly& text, memory_operation& op, addressing& how) {
-  if (text.has("idxen") || text.has("tfe")) throw unsupported("an indexed buffer");
-  op.result = op.data = parse_operand(text.operands.at(0), role::destination);
-  how.vector_part = parse_operand(text.operands.at(1), role::source0);
-  how.resource = parse_operand(text.operands.at(2));
-  how.scalar_part = parse_operand(text.operands.at(3));
-}
+/// How an instruction differs from the plain form that it is named after.
+enum class variant : std::uint8_t {
+  plain,
+  by_lane,   ///< It has no vector address: each lane accesses its own word of a row.
+  multicast  ///< The workgroups that M0 names load the same.
+};
 
-void parse_flat_operands(const assembly& text, memory_operation& op, addressing& how) {
-  std::size_t next = 0;
-  if (op.kind == access_kind::read || op.returns)
-    op.result = parse_operand(text.operands.at(next++), role::destination);
-  how.vector_part = parse_operand(text.operands.at(next++), role::source0);
-  if (op.kind != access_kind::read)
-    op.data = parse_operand(text.operands.at(next++), role::source1);
-  if (next < text.operands.size()) how.scalar_part = parse_operand(text.operands[next]);
-  if (text.has("scale_offset")) how.scale = op.bytes;
-}
-
-action bind_vector_access(const assembly& text, space in, std::string_view name) {
-  memory_operation op;
-  if (name.starts_with("atomic_")) {
-    parse_atomic(name.substr(7), op);
-    op.returns = text.word("th").find("RETURN") != std::string_view::npos;
-  } else {
-    op.kind = name.starts_with("load_") ? access_kind::read : access_kind::write;
-    if (op.kind == access_kind::write && !name.starts_with("store_")) return {};
-    parse_width(name.substr(name.find('_') + 1), op);
-  }
-  op.scope = scope_of(text);
-  addressing how;
-  how.in = in;
-  how.offset = text.number("offset");
-  in == space::buffer ? parse_buffer_operands(text, op, how) : parse_flat_operands(text, op, how);
-  if (name.starts_with("atomic_cmpswap")) {
-    op.compare = op.data;
-    op.compare.index += static_cast<int>(op.bytes / 4);
-  }
-  return [op, how](wave& w) { execute(w, op, how); };
-}
-
-action bind_scalar_load(const assembly& text) {
-  memory_operation op;
-  parse_width(std::string_view(text.mnemonic).substr(7), op);
-  const std::vector<operand> o = parse_operands(text);
-  const bool by_register = o.at(2).is == operand::kind::scalar;
-  const std::int64_t immediate = text.number("offset") + o[2].integer;
-  const std::uint64_t scale = text.has("scale_offset") ? op.bytes : 1;
-  return [=](wave& w) {
-    const std::uint64_t unaligned =
-        w.read64(o[1]) + immediate + (by_register ? w.read32(o[2]) * scale : 0);
-    const std::uint64_t address = unaligned & ~std::uint64_t{std::min(op.bytes, 4U) - 1};
-    std::uint32_t words[16] = {};
-    const unsigned char* source = global_bytes(w, address, op.bytes, "a scalar load");
-    const std::uint32_t number = w.count(counter::scalar);
-    if (w.home.checks && w.recent_allocation->checked()) {
-      const byte_span whole{address, op.bytes};
-      w.home.checks->access_global(w, {access_kind::read, counter::scalar, number}, {&whole, 1},
-                                   op.bytes);
-    }
-    std::memcpy(words, source, op.bytes);
-    const int spare = 32 - 8 * static_cast<int>(op.bytes);
-    if (op.sign_extends) words[0] = static_cast<std::int32_t>(words[0] << spare) >> spare;
-    for (unsigned i = 0; 4 * i < op.bytes; ++i) w.write32(o[0], words[i], static_cast<int>(i));
-    w.note_read(address, words[0]);
+binder flat_access(const memory_operation& form, space in, variant how = variant::plain) {
+  return [=](decoder& d) -> action {
+    memory_operation op = form;
+    lane_addressing from;
+    take_cache_policy(d, op);
+    if (stream_of(op) == counter::load) op.result = d.destination(op.part);
+    if (how != variant::by_lane) from.vector_part = d.source(role::source0);
+    if (op.kind != access_kind::read) take_data(d, op, role::source1);
+    from.take_base(d, op.bytes);
+    if (how == variant::multicast) d.reads(scalar_operand(scalar::m0));
+    return [=](wave& w) {
+      lanes<std::uint64_t> addresses = from.addresses(w);
+      for (int i = 0; i < lane_count && how == variant::by_lane; ++i) addresses[i] += 4 * i;
+      if (how == variant::multicast && w.home.checks)
+        w.home.checks->multicast_lanes(w, w.exec(), addresses, op.bytes);
+      access_flat(w, op, in, addresses);
+    };
   };
 }
 
-action bind_cache_control(const assembly& text) {
-  const std::string& name = text.mnemonic;
-  const bool writes_back = name == "global_wb" || name == "global_wbinv";
-  const bool invalidates = name == "global_inv" || name == "global_wbinv";
-  if (!writes_back && !invalidates) return {};
-  return [=, scope = scope_of(text)](wave& w) {
-    w.count(writes_back ? counter::store : counter::load);
-    if (w.home.checks && writes_back) w.home.checks->write_back(w, scope);
-    if (w.home.checks && invalidates) w.home.checks->invalidate(w, scope);
+/// Reads as many of the bytes as lie before `end`, and gives zeros for the rest.
+void load_scalars(wave& w, const memory_operation& op, std::uint64_t unaligned, std::uint64_t end) {
+  const std::uint64_t unit = std::min(op.bytes, 4U);
+  const std::uint64_t address = unaligned / unit * unit;
+  const std::uint64_t bytes =
+      std::min<std::uint64_t>(op.bytes, end - std::min(end, address)) / unit * unit;
+  const std::uint32_t number = w.count(counter::scalar);
+  std::uint32_t words[16] = {};
+  if (bytes != 0) {
+    const unsigned char* source = global_bytes(w, address, bytes, "a scalar load");
+    if (w.home.checks && w.recent_allocation->checked()) {
+      const byte_span whole{address, bytes};
+      w.home.checks->access_global(w, {access_kind::read, counter::scalar, number}, {&whole, 1},
+                                   op.bytes);
+    }
+    std::memcpy(words, source, bytes);
+  }
+  const int spare = 32 - 8 * static_cast<int>(op.bytes);
+  if (op.sign_extends) words[0] = static_cast<std::int32_t>(words[0] << spare) >> spare;
+  for (unsigned i = 0; 4 * i < op.bytes; ++i) w.write32(op.result, words[i], static_cast<int>(i));
+  w.note_read(address, words[0]);
+}
+
+binder scalar_load(const memory_operation& form, bool from_buffer) {
+  return [=](decoder& d) -> action {
+    memory_operation op = form;
+    op.result = d.destination();
+    const operand base = d.source();
+    const operand added = d.source();
+    const std::int64_t immediate = d.number("offset") + added.integer;
+    const std::uint64_t scale = d.flag("scale_offset") ? op.bytes : 1;
+    // The checker takes every scalar load to pass through the cache that is not coherent.
+    d.cache_scope();
+    d.traits().loads_on = counter::scalar;
+    return [=](wave& w) {
+      const std::uint64_t offset = immediate + (added.is_register() ? w.read32(added) * scale : 0);
+      if (from_buffer) {
+        const buffer_range buffer(w, base);
+        load_scalars(w, op, buffer.base + offset, buffer.base + buffer.size);
+      } else {
+        load_scalars(w, op, w.read64(base) + offset, UINT64_MAX);
+      }
+    };
+  };
+}
+
+binder cache_control(bool writes_back, bool invalidates) {
+  return [=](decoder& d) -> action {
+    return [=, scope = d.cache_scope()](wave& w) {
+      w.count(writes_back ? counter::store : counter::load);
+      if (w.home.checks && writes_back) w.home.checks->write_back(w, scope);
+      if (w.home.checks && invalidates) w.home.checks->invalidate(w, scope);
+    };
   };
 }
 
 /// A prefetch changes nothing, but one that is not speculative faults like a load.
-action bind_prefetch(const assembly& text) {
-  addressing how;
-  how.vector_part = parse_operand(text.operands.at(0), role::source0);
-  if (text.operands.size() > 1) how.scalar_part = parse_operand(text.operands[1]);
-  how.offset = text.number("offset");
-  return [how](wave& w) {
-    const lanes<std::uint64_t> addresses = lane_addresses(w, how);
+action bind_prefetch(decoder& d) {
+  // Recent LLVM opens every kernel with a prefetch of null plus v0, which holds 30 bits of thread
+  // ids. It works round an erratum, and is meant to miss.
+  constexpr std::uint64_t near_null = std::uint64_t{1} << 30;
+  lane_addressing from;
+  from.vector_part = d.source(role::source0);
+  from.take_base(d, 1);
+  d.cache_scope();
+  return [from](wave& w) {
+    const lanes<std::uint64_t> addresses = from.addresses(w);
     for_each_lane(w.exec(), [&](int lane) {
+      if (addresses[lane] < near_null) return;
       ++w.home.results.prefetches;
       if (!w.home.checks || w.home.owner.memory->find(addresses[lane], 1) != nullptr) return;
+      if (!w.home.owner.findings->is_new("prefetch", w.at, nullptr)) return;
       w.report("prefetch-out-of-bounds", severity::warning,
                "a prefetch of " + w.home.owner.memory->describe(addresses[lane]),
                "keep prefetches within the tensor; only a speculative one is sure not to fault");
@@ -226,35 +256,54 @@ action bind_prefetch(const assembly& text) {
   };
 }
 
+[[noreturn]] void stop_outside_memory(const wave& w, std::uint64_t address, std::uint64_t bytes,
+                                      const char* verb) {
+  const address_space& memory = *w.home.owner.memory;
+  std::string what = fmt::format("{} of {} bytes at {}", verb, bytes, memory.describe(address));
+  if (memory.was_freed(address))
+    w.stop_with("use-after-free", std::move(what), "free it after the last launch that uses it");
+  w.stop_with("out-of-bounds", std::move(what),
+              "check the shape, pitch and index, and that the memory is the device's");
+}
+
 }  // namespace
 
 unsigned char* global_bytes(wave& w, std::uint64_t address, std::uint64_t bytes, const char* verb) {
   if (w.recent_allocation == nullptr || !w.recent_allocation->holds(address, bytes)) {
     w.recent_allocation = w.home.owner.memory->find(address, bytes);
-    if (w.recent_allocation == nullptr) {
-      w.stop_with(
-          "out-of-bounds",
-          fmt::format("{} of {} bytes at {}", verb, bytes, w.home.owner.memory->describe(address)),
-          "check the shape, pitch and index, and that the memory is the device's and not freed");
-    }
+    if (w.recent_allocation == nullptr) stop_outside_memory(w, address, bytes, verb);
   }
   return w.recent_allocation->data() + (address - w.recent_allocation->address());
 }
 
-action bind_global_memory(const machine_instruction& code) {
-  const assembly& text = code.parsed;
-  const std::string_view name = text.mnemonic;
-  if (name.starts_with("s_load_")) return bind_scalar_load(text);
-  if (name == "global_prefetch_b8" || name == "flat_prefetch_b8") return bind_prefetch(text);
-  if (action found = bind_cache_control(text)) return found;
-  constexpr std::pair<std::string_view, space> spaces[] = {{"global_", space::global},
-                                                           {"flat_", space::flat},
-                                                           {"scratch_", space::scratch},
-                                                           {"buffer_", space::buffer}};
-  for (const auto& [prefix, in] : spaces) {
-    if (name.starts_with(prefix)) return bind_vector_access(text, in, name.substr(prefix.size()));
+void define_global_memory(registry& table) {
+  for (const auto& [name, lds_name, op] : memory_forms()) {
+    table.define("global_" + name, flat_access(op, space::global));
+    table.define("flat_" + name, flat_access(op, space::flat));
+    table.define("scratch_" + name, flat_access(op, space::scratch));
+    table.define("buffer_" + name, buffer_access(op));
+    if (op.kind != access_kind::read || op.part != halves::both) continue;
+    table.define("cluster_" + name, flat_access(op, space::global, variant::multicast));
+    table.define("s_" + name, scalar_load(op, false));
+    table.define("s_buffer_" + name, scalar_load(op, true));
+    // These also ask for a sleeping wave to be woken when the data changes.
+    const std::string monitor = "_load_monitor" + name.substr(name.find('_'));
+    table.define("global" + monitor, flat_access(op, space::global));
+    table.define("flat" + monitor, flat_access(op, space::flat));
   }
-  return {};
+  for (const unsigned bytes : {32, 64}) {
+    table.define(fmt::format("s_load_b{}", 8 * bytes), scalar_load({.bytes = bytes}, false));
+    table.define(fmt::format("s_buffer_load_b{}", 8 * bytes), scalar_load({.bytes = bytes}, true));
+  }
+  table.define("global_load_addtid_b32",
+               flat_access({access_kind::read}, space::global, variant::by_lane));
+  table.define("global_store_addtid_b32",
+               flat_access({access_kind::write}, space::global, variant::by_lane));
+  table.define("global_wb", cache_control(true, false));
+  table.define("global_inv", cache_control(false, true));
+  table.define("global_wbinv", cache_control(true, true));
+  table.define("global_prefetch_b8", bind_prefetch);
+  table.define("flat_prefetch_b8", bind_prefetch);
 }
 
 }  // namespace tdm::sim

@@ -1,13 +1,13 @@
-// An instruction made ready to run, and the families that make them.
+// An instruction that is decoded and ready to run.
 #pragma once
 
 #include <array>
 #include <bit>
 #include <functional>
-#include <stdexcept>
 #include <utility>
 
 #include "sim/code/disassembly.hpp"
+#include "sim/decode/operand.hpp"
 
 namespace tdm::sim {
 
@@ -23,50 +23,11 @@ void for_each_lane(std::uint32_t mask, Body body) {
   for (; mask != 0; mask &= mask - 1) body(std::countr_zero(mask));
 }
 
-/// Numbers in the scalar register file. Those below 128 are the hardware's own.
-namespace scalar {
-inline constexpr int vcc = 106;
-inline constexpr int ttmp = 108;
-inline constexpr int m0 = 125;
-inline constexpr int exec = 126;
-inline constexpr int scratch_base = 128;
-inline constexpr int shared_base = 130;
-inline constexpr int shared_limit = 132;
-inline constexpr int scc = 134;
-inline constexpr int count = 144;
-}  // namespace scalar
-
-/// Which field of `s_set_vgpr_msb` extends a register number.
-enum class role : std::uint8_t { source0, source1, source2, destination, none };
-
-struct operand {
-  enum class kind : std::uint8_t { null, scalar, vector, integer, real };
-
-  kind is = kind::null;
-  role bank = role::none;
-  bool negate = false;
-  bool absolute = false;
-  bool high_half = false;
-  bool wide_literal = false;
-  int index = 0;
-  int registers = 1;
-  std::int64_t integer = 0;
-  double real = 0;
-};
-
-/// Thrown while binding an instruction that the simulator lacks. It stops only a run that reaches
-/// that instruction.
-struct unsupported : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
-operand parse_operand(std::string_view text, role bank = role::none);
-operand scalar_operand(int index);
-/// A destination and then sources, in the usual roles.
-std::vector<operand> parse_operands(const assembly& text);
-
-/// 0 workgroup, 1 shader engine (a cluster), 2 device, 3 system.
-int scope_of(const assembly& text);
+/// A wave's memory operations fall into these streams. Each finishes in order, but for scalar
+/// loads. The last three move bytes between global memory and LDS: the Tensor Data Mover, and the
+/// per-lane copies in each direction, which share one counter of the hardware.
+enum class counter : std::uint8_t { lds, load, store, scalar, tensor, copy_in, copy_out };
+inline constexpr int counter_count = 7;
 
 enum class instruction_kind : std::uint8_t {
   scalar,
@@ -87,26 +48,50 @@ inline constexpr std::array<const char*, instruction_kinds> instruction_kind_nam
 /// For any AMD target, by mnemonic.
 instruction_kind classify(std::string_view mnemonic);
 
+/// Which 16 bits of a VGPR an instruction touches, as a mask.
+enum class halves : std::uint8_t { low = 1, high = 2, both = 3 };
+
+/// Neighbouring registers of one file.
+struct register_range {
+  bool vector = false;
+  role bank = role::none;
+  halves part = halves::both;
+  std::uint8_t count = 1;
+  std::uint16_t first = 0;
+
+  bool operator==(const register_range&) const = default;
+};
+
+/// What the checker and the search for polls need to know of an instruction, beside its registers.
+struct instruction_traits {
+  /// Its results arrive later, and are waited for on this counter.
+  std::optional<counter> loads_on;
+  bool stores = false;
+  /// It could learn of another wave's signal in global memory, or it calls code that could.
+  bool reads_signals = false;
+  bool reads_lds_word = false;  ///< A plain load of 4 or 8 bytes, which could be that of a flag.
+  bool copies_register = false;
+  bool scalar_arithmetic = false;  ///< It reads and writes SGPRs, and does nothing else.
+  bool reads_first_lane = false;
+  bool absent_on_a0 = false;
+};
+
 using action = std::function<void(wave&)>;
 
-/// Each family returns an empty action for an instruction that is not its own.
-action bind_arithmetic(const machine_instruction& code);
-action bind_cross_lane(const machine_instruction& code);
-action bind_matrix(const machine_instruction& code);
-action bind_scaled_convert(const machine_instruction& code);
-action bind_global_memory(const machine_instruction& code);
-action bind_lds(const machine_instruction& code);
-action bind_tensor(const machine_instruction& code);
-action bind_synchronisation(const machine_instruction& code);
-action bind_control(const machine_instruction& code);
-
 struct instruction {
-  machine_instruction code;
   action run;
-  instruction_kind kind = instruction_kind::other;
-  bool polls = false;  ///< A load that a short loop repeats: a flag, not data.
   const instruction* next = nullptr;
   const instruction* target = nullptr;  ///< Of a direct branch.
+  instruction_kind kind = instruction_kind::other;
+  bool polls = false;  ///< A load that a short loop repeats: a flag, not data.
+  instruction_traits traits;
+  /// EXEC and MODE are listed only where they are operands. Registers that are indexed by M0 are
+  /// not listed.
+  std::vector<register_range> reads;
+  std::vector<register_range> writes;
+  /// What the simulator lacks to run it, and why. Empty if it runs.
+  std::string refusal;
+  machine_instruction code;
 };
 
 }  // namespace tdm::sim

@@ -107,8 +107,12 @@ void define_products(operation_table& t) {
            [](uint a, uint b, uint c) { return unsigned24(a, b) + c; });
   t.define("v_mad_i32_i24", i32, {u32, u32, i32},
            [](uint a, uint b, sint c) { return signed24(a, b) + c; });
-  t.define("v_add_nc_u64", u64, {u64, u64}, [](uint a, uint b) { return a + b; });
-  t.define("v_sub_nc_u64", u64, {u64, u64}, [](uint a, uint b) { return a - b; });
+  t.define("v_add_nc_u64", u64, {u64, u64}, [](uint a, uint b) {
+     return a + b;
+   }).with_clamp([](uint a, uint b) { return a + b < a ? ~uint{0} : a + b; });
+  t.define("v_sub_nc_u64", u64, {u64, u64}, [](uint a, uint b) {
+     return a - b;
+   }).with_clamp([](uint a, uint b) { return a < b ? 0 : a - b; });
   t.define("v_mul_u64", u64, {u64, u64}, [](uint a, uint b) { return a * b; });
   t.define("v_lshl_add_u64", u64, {u64, u32, u64},
            [](uint a, uint n, uint c) { return (a << (n & 7)) + c; });
@@ -176,8 +180,10 @@ void define_bit_fields(operation_table& t) {
   three("v_add_lshl_u32", [](uint a, uint b, uint n) { return (a + b) << (n % 32); });
   three("v_bfi_b32", [](uint mask, uint a, uint b) { return (mask & a) | (~mask & b); });
   three("v_bfe_u32", [](uint a, uint at, uint n) { return low_bits(a >> (at % 32), n % 32); });
-  three("v_alignbit_b32", [](uint a, uint b, uint n) { return (a << 32 | b) >> (n % 32); });
-  three("v_alignbyte_b32", [](uint a, uint b, uint n) { return (a << 32 | b) >> (n % 4 * 8); });
+  t.define("v_alignbit_b32", u32, {u32, u32, u16},
+           [](uint a, uint b, uint n) { return (a << 32 | b) >> (n % 32); });
+  t.define("v_alignbyte_b32", u32, {u32, u32, u16},
+           [](uint a, uint b, uint n) { return (a << 32 | b) >> (n % 4 * 8); });
   three("v_perm_b32",
         [](uint a, uint b, uint selectors) { return permute_bytes(a, b, selectors); });
   t.define("v_bfe_i32", i32, {i32, u32, u32}, [](sint a, uint at, uint n) {
@@ -198,6 +204,89 @@ void define_bit_fields(operation_table& t) {
   t.define("v_mbcnt_hi_u32_b32", u32, {u32, u32}, [](uint /*mask*/, uint base) { return base; });
 }
 
+/// Element `i` of a word that is packed with elements of `Width` bits.
+template <int Width>
+sint packed_element(uint word, int i, bool is_signed = false) {
+  return is_signed ? sign_extend(word >> (Width * i), Width)
+                   : static_cast<sint>(low_bits(word >> (Width * i), Width));
+}
+
+/// The sum of `term(i)` over the elements of a packed word.
+template <int Width, class Term>
+sint sum_over(Term term) {
+  sint sum = 0;
+  for (int i = 0; i < 32 / Width; ++i) sum += term(i);
+  return sum;
+}
+
+template <int Width>
+sint dot_product(uint a, uint b, uint signs) {
+  return sum_over<Width>([&](int i) {
+    return packed_element<Width>(a, i, (signs & 1) != 0) *
+           packed_element<Width>(b, i, (signs & 2) != 0);
+  });
+}
+
+/// With `masked`, an element that is zero in `b` does not count.
+template <int Width>
+sint sum_of_differences(uint a, uint b, bool masked = false) {
+  return sum_over<Width>([&](int i) {
+    const sint reference = packed_element<Width>(b, i);
+    return masked && reference == 0 ? 0 : std::abs(packed_element<Width>(a, i) - reference);
+  });
+}
+
+/// Saturates each element to half its width.
+template <int Width, bool SignedSource, bool Signed>
+sint saturate_and_pack(uint word) {
+  return sum_over<Width>([&](int i) {
+    const sint value = saturated<Width / 2, Signed>(packed_element<Width>(word, i, SignedSource));
+    return static_cast<sint>(low_bits(value, Width / 2) << (Width / 2 * i));
+  });
+}
+
+template <bool Signed>
+sint shift_and_pack(sint a, sint b, uint n) {
+  return (saturated<8, Signed>(a >> (n % 32)) & 0xff) | (saturated<8, Signed>(b >> (n % 32)) & 0xff)
+                                                            << 8;
+}
+
+void define_packed_words(operation_table& t) {
+  const auto three = [&](const std::string& name, auto function) {
+    t.define(name, u32, {u32, u32, u32}, function);
+  };
+  three("v_dot4_u32_u8", [](uint a, uint b, sint c) { return dot_product<8>(a, b, 0) + c; });
+  three("v_dot8_u32_u4", [](uint a, uint b, sint c) { return dot_product<4>(a, b, 0) + c; });
+  t.define("v_dot4_i32_iu8", i32, {u32, u32, i32, u32}, [](uint a, uint b, sint c, uint signs) {
+     return dot_product<8>(a, b, signs) + c;
+   }).reading(hidden::signs);
+  t.define("v_dot8_i32_iu4", i32, {u32, u32, i32, u32}, [](uint a, uint b, sint c, uint signs) {
+     return dot_product<4>(a, b, signs) + c;
+   }).reading(hidden::signs);
+  three("v_sad_u8", [](uint a, uint b, sint c) { return sum_of_differences<8>(a, b) + c; });
+  three("v_sad_hi_u8",
+        [](uint a, uint b, sint c) { return (sum_of_differences<8>(a, b) << 16) + c; });
+  three("v_sad_u16", [](uint a, uint b, sint c) { return sum_of_differences<16>(a, b) + c; });
+  three("v_msad_u8", [](uint a, uint b, sint c) { return sum_of_differences<8>(a, b, true) + c; });
+  three("v_lerp_u8", [](uint a, uint b, uint c) {
+    return sum_over<8>([&](int i) {
+      const sint sum =
+          packed_element<8>(a, i) + packed_element<8>(b, i) + packed_element<8>(c, i) % 2;
+      return sum / 2 << (8 * i);
+    });
+  });
+  t.define("v_sat_pk_u8_i16", u16, {u32},
+           [](uint a) { return saturate_and_pack<16, true, false>(a); });
+  t.define("v_sat_pk4_i4_i8", u16, {u32},
+           [](uint a) { return saturate_and_pack<8, true, true>(a); });
+  t.define("v_sat_pk4_u4_u8", u16, {u32},
+           [](uint a) { return saturate_and_pack<8, false, false>(a); });
+  t.define("v_ashr_pk_i8_i32", u16, {i32, i32, u32},
+           [](sint a, sint b, uint n) { return shift_and_pack<true>(a, b, n); });
+  t.define("v_ashr_pk_u8_i32", u16, {i32, i32, u32},
+           [](sint a, sint b, uint n) { return shift_and_pack<false>(a, b, n); });
+}
+
 }  // namespace
 
 void define_integer_operations(operation_table& table) {
@@ -213,6 +302,7 @@ void define_integer_operations(operation_table& table) {
   define_logic<32>(table, u32, i32);
   define_logic<64>(table, u64, i64);
   define_bit_fields(table);
+  define_packed_words(table);
 }
 
 }  // namespace tdm::sim

@@ -2,31 +2,36 @@
 #pragma once
 
 #include "sim/check/access.hpp"
+#include "sim/decode/decoder.hpp"
 #include "sim/exec/cluster.hpp"
 
 namespace tdm::sim {
 
-/// Takes the old value, the data and a value to compare with, and gives the new value.
+/// Takes the old value, the data and a second operand, and gives the new value.
 using atomic_function = std::uint64_t (*)(std::uint64_t, std::uint64_t, std::uint64_t);
 
 struct memory_operation {
   access_kind kind = access_kind::read;
   unsigned bytes = 4;  ///< For each lane.
   bool sign_extends = false;
-  bool one_half = false;  ///< A load that leaves the other half of its register alone.
-  bool high_half = false;
+  halves part = halves::both;  ///< Of the register. A load leaves any other half alone.
+  int transposed_bits = 0;     ///< The width of the elements that lanes exchange after a load.
   atomic_function atomic = nullptr;
+  bool has_second = false;  ///< An atomic that also takes a value to compare with, or to set.
   bool returns = false;
   int scope = 0;
-  operand result;
-  operand data;
-  operand compare;
+  operand result{};
+  operand data{};
+  operand second{};
 };
 
-/// Reads a suffix such as "b128", "i8" or "d16_hi_u8". Throws `unsupported` for any other.
-void parse_width(std::string_view suffix, memory_operation& op);
-/// Reads a name such as "add_u32". Throws `unsupported` for any other.
-void parse_atomic(std::string_view name, memory_operation& op);
+/// A load, store or atomic, in every address space that has it.
+struct memory_form {
+  std::string name;      ///< What follows "global_", such as "load_d16_hi_u8" or "atomic_or_b32".
+  std::string lds_name;  ///< What follows "ds_", such as "load_u8_d16_hi" or "or_b32".
+  memory_operation op;
+};
+std::vector<memory_form> memory_forms();
 
 /// Does the operation for the lanes in `mask`. A null place is out of a buffer's range: it reads
 /// zero and is not written. `space` is added to a place's address for the search for polls.
@@ -34,8 +39,24 @@ void move_lanes(wave& w, const memory_operation& op, std::uint32_t mask,
                 const lanes<unsigned char*>& places, const lanes<std::uint64_t>& addresses,
                 std::uint64_t space = 0);
 
-/// The same in LDS, with its bounds, checks and counts. `number` is that on the LDS counter.
+/// The lanes of a store that would change nothing. None for any other operation.
+std::uint32_t lanes_that_rewrite(wave& w, const memory_operation& op, std::uint32_t mask,
+                                 const lanes<unsigned char*>& places);
+
+/// Moves lanes in LDS, with its bounds, checks and counts. `number` is that on the LDS counter.
 void access_lds(wave& w, const memory_operation& op, std::uint32_t mask,
                 const lanes<std::uint64_t>& addresses, std::uint32_t number);
+
+/// The operands from which a global, flat or scratch instruction adds up each lane's address.
+struct lane_addressing {
+  operand vector_part;
+  operand scalar_part;
+  std::int64_t offset = 0;
+  std::int64_t scale = 1;
+
+  /// Takes what is left of the instruction: the scalar base and the offset's modifiers.
+  void take_base(decoder& d, unsigned bytes);
+  lanes<std::uint64_t> addresses(wave& w) const;
+};
 
 }  // namespace tdm::sim

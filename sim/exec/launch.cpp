@@ -41,7 +41,8 @@ class dispatcher {
       idle_polls = progressed_ ? 0 : idle_polls + parked_.size() * launch_.shape->waves();
       if (idle_polls > max_idle_polls) {
         std::ranges::sort(parked_, {}, [](const auto& each) { return each->index; });
-        launch_.findings->add(explain_endless_poll(parked_, launch_.shape->clusters() - started_));
+        launch_.findings->add(explain_endless_poll(parked_, launch_.shape->clusters() - started_),
+                              true);
         stopped_ = true;
       }
     } while (!stopped_ && !parked_.empty());
@@ -71,11 +72,12 @@ class dispatcher {
       while (take_turn()) {
       }
     } catch (const stop& fault) {
-      if (!stopped_.exchange(true)) launch_.findings->add(fault.why);
+      if (!stopped_.exchange(true)) launch_.findings->add(fault.why, true);
     } catch (const std::exception& failure) {
       if (!stopped_.exchange(true)) {
         launch_.findings->add(
-            {"simulator-limit", severity::error, failure.what(), {}, "simulate a smaller launch"});
+            {"simulator-limit", severity::error, failure.what(), {}, "simulate a smaller launch"},
+            true);
       }
     }
     std::fesetenv(&saved);
@@ -126,13 +128,14 @@ class dispatcher {
 void launch_results::add(const launch_results& more) {
   for (int kind = 0; kind < instruction_kinds; ++kind)
     instructions[kind] += more.instructions[kind];
-  for (const auto sum : {&launch_results::transfer_load_bytes,
-                         &launch_results::transfer_store_bytes, &launch_results::global_load_bytes,
-                         &launch_results::global_store_bytes, &launch_results::lds_load_bytes,
-                         &launch_results::lds_store_bytes, &launch_results::prefetches,
-                         &launch_results::bank_conflicts, &launch_results::matrix_waves}) {
+  for (const auto sum :
+       {&launch_results::transfer_load_bytes, &launch_results::transfer_store_bytes,
+        &launch_results::global_load_bytes, &launch_results::global_store_bytes,
+        &launch_results::lds_load_bytes, &launch_results::lds_store_bytes,
+        &launch_results::prefetches, &launch_results::matrix_waves}) {
     this->*sum += more.*sum;
   }
+  for (const auto& [at, count] : more.bank_conflicts) bank_conflicts[at] += count;
   most_outstanding = std::max(most_outstanding, more.most_outstanding);
   descriptors.insert(descriptors.end(), more.descriptors.begin(), more.descriptors.end());
   if (trace.size() < max_trace_events) {
@@ -142,6 +145,10 @@ void launch_results::add(const launch_results& more) {
   }
 }
 
-bool run_launch(launch& what, launch_results& results) { return dispatcher(what, results).run(); }
+launch_results run_launch(launch& what) {
+  launch_results results;
+  results.finished = dispatcher(what, results).run();
+  return results;
+}
 
 }  // namespace tdm::sim

@@ -10,13 +10,17 @@
 
 namespace tdm::sim {
 
-class global_checker;
+class global_history;
 class reporter;
+
+/// For each stream, how many of its launches, copies and fills are known to be over.
+using stream_clock = std::vector<std::uint64_t>;
 
 inline unsigned volume(const extent3& e) { return e[0] * e[1] * e[2]; }
 
-/// Outlives the launch, for as long as a report might have to name it.
+/// One piece of a stream's work. It outlives the launch, for as long as a report might name it.
 struct launch_shape {
+  std::string call;  ///< For a copy, a fill or the host's own access, which have no kernel.
   std::shared_ptr<program> code;
   const kernel_info* kernel = nullptr;
   extent3 grid{};  ///< In workgroups.
@@ -25,10 +29,10 @@ struct launch_shape {
   bool clustered = false;
   unsigned lds_bytes = 0;  ///< Static and dynamic.
   int stream = 0;
-  /// For each stream, how many of its launches are over before this one starts.
-  std::vector<std::uint64_t> after;
+  stream_clock after;  ///< What is over before it starts.
   std::uint64_t number_in_stream = 0;
 
+  [[nodiscard]] const std::string& name() const { return kernel != nullptr ? kernel->name : call; }
   [[nodiscard]] unsigned waves() const { return (volume(block) + lane_count - 1) / lane_count; }
   [[nodiscard]] std::uint64_t clusters() const {
     return std::uint64_t{grid[0] / cluster[0]} * (grid[1] / cluster[1]) * (grid[2] / cluster[2]);
@@ -47,9 +51,11 @@ struct launch_shape {
     for (int axis = 0; axis < 3; ++axis) id[axis] = id[axis] * cluster[axis] + position(rank)[axis];
     return id;
   }
+  [[nodiscard]] bool is_over_at(const stream_clock& time) const {
+    return stream < std::ssize(time) && time[stream] >= number_in_stream;
+  }
   [[nodiscard]] bool follows(const launch_shape& earlier) const {
-    const auto other = static_cast<std::size_t>(earlier.stream);
-    return other < after.size() && after[other] >= earlier.number_in_stream;
+    return earlier.is_over_at(after);
   }
 };
 
@@ -75,6 +81,7 @@ struct issued_descriptor {
 };
 
 struct launch_results {
+  bool finished = true;  ///< False if a fault stopped the launch.
   std::array<std::uint64_t, instruction_kinds> instructions{};
   std::uint64_t transfer_load_bytes = 0;
   std::uint64_t transfer_store_bytes = 0;
@@ -83,7 +90,7 @@ struct launch_results {
   std::uint64_t lds_load_bytes = 0;
   std::uint64_t lds_store_bytes = 0;
   std::uint64_t prefetches = 0;
-  std::uint64_t bank_conflicts = 0;
+  std::map<const instruction*, std::uint64_t> bank_conflicts;
   std::uint64_t most_outstanding = 0;  ///< Transfers of one wave.
   std::uint64_t matrix_waves = 0;      ///< Waves that ran a matrix instruction.
   std::uint64_t dropped_events = 0;
@@ -98,14 +105,14 @@ struct launch {
   const options* settings = nullptr;
   const address_space* memory = nullptr;
   reporter* findings = nullptr;
-  global_checker* checker = nullptr;  ///< Null in an unchecked run.
+  global_history* checker = nullptr;  ///< Null in an unchecked run.
   std::uint64_t arguments = 0;
   std::uint64_t dispatch_packet = 0;
   /// Held across an atomic or a scoped access, so that its effect and its check are one step.
   std::mutex coherence{};
 };
 
-/// Runs every cluster, spread over the cores. Returns false if a fault stopped the launch.
-bool run_launch(launch& what, launch_results& results);
+/// Runs every cluster, spread over the cores.
+launch_results run_launch(launch& what);
 
 }  // namespace tdm::sim

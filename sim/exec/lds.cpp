@@ -5,19 +5,17 @@
 #include <cstring>
 
 #include "sim/check/checker.hpp"
+#include "sim/decode/registry.hpp"
 #include "sim/exec/lane_memory.hpp"
 
 namespace tdm::sim {
 namespace {
 
-unsigned char* lds_bytes(wave& w, std::uint64_t address, unsigned bytes) {
-  if (address + bytes > w.group.lds.size()) {
-    w.stop_with("lds-out-of-bounds",
-                fmt::format("an access to LDS bytes {} to {}, but the workgroup has {}", address,
-                            address + bytes - 1, w.group.lds.size()),
-                "check the index, and the dynamic LDS size of the launch");
-  }
-  return w.group.lds.data() + address;
+[[noreturn]] void stop_outside_lds(const wave& w, std::uint64_t address, unsigned bytes) {
+  w.stop_with("lds-out-of-bounds",
+              fmt::format("an access to LDS bytes {} to {}, but the workgroup has {}", address,
+                          address + bytes - 1, w.group.lds.size()),
+              "check the index, and the dynamic LDS size of the launch");
 }
 
 /// Extra cycles, if lanes are served in order, 256 bytes at a time, by 64 banks of 4 bytes. Which
@@ -46,145 +44,182 @@ lanes<std::uint64_t> lane_addresses(wave& w, const operand& base, std::uint32_t 
   return addresses;
 }
 
-/// Each lane reads eight elements, and groups of eight lanes exchange them.
-void transpose(wave& w, const operand& registers, int element_bytes) {
-  if (w.exec() != ~0U) w.stop_unsupported("a transposing load with inactive lanes");
-  const int words = 2 * element_bytes;
-  unsigned char in[lane_count][16];
-  for (int lane = 0; lane < lane_count; ++lane) {
-    for (int i = 0; i < words; ++i)
-      std::memcpy(&in[lane][std::size_t{4} * i], &w.vgpr(registers, i)[lane], 4);
-  }
-  for (int l = 0; l < lane_count; ++l) {
-    unsigned char out[16];
-    for (int e = 0; e < 8; ++e) {
-      const int from = element_bytes == 2 ? 8 * (l / 8) + e
-                                          : 16 * (l / 16) + 4 * (l / 8 % 2) + e % 4 + 8 * (e / 4);
-      const std::size_t size = element_bytes;
-      std::memcpy(&out[e * size], &in[from][l % 8 * size], size);
-    }
-    for (int i = 0; i < words; ++i)
-      std::memcpy(&w.vgpr(registers, i)[l], &out[std::size_t{4} * i], 4);
-  }
-}
-
-action bind_barrier_arrival(const assembly& text) {
-  return [o = parse_operands(text), offset = text.number("offset")](wave& w) {
-    const lanes<std::uint64_t> addresses = lane_addresses(w, o[1], offset);
+action bind_barrier_arrival(decoder& d) {
+  const operand result = d.destination();
+  const operand base = d.source(role::source0);
+  const operand amount = d.source(role::source1);
+  d.traits().loads_on = counter::lds;
+  return [=, offset = d.number("offset")](wave& w) {
+    const lanes<std::uint64_t> addresses = lane_addresses(w, base, offset);
     w.count(counter::lds);
     w.note_effect();
     if (std::popcount(w.exec()) > 1 && w.home.checks)
-      w.home.checks->arrive_by_many_lanes(w, addresses, w.vgpr(o[2]));
+      w.home.checks->arrive_by_many_lanes(w, addresses, w.vgpr(amount));
     for_each_lane(w.exec(), [&](int lane) {
       std::uint32_t old[2];
       std::memcpy(old, lds_bytes(w, addresses[lane], 8), 8);
-      arrive_on_lds_barrier(w, addresses[lane], w.vgpr(o[2])[lane]);
-      w.vgpr(o[0])[lane] = old[0];
-      w.vgpr(o[0], 1)[lane] = old[1];
+      arrive_on_lds_barrier(w, addresses[lane], w.vgpr(amount)[lane]);
+      w.vgpr(result)[lane] = old[0];
+      w.vgpr(result, 1)[lane] = old[1];
     });
   };
 }
 
-action bind_load_or_store(const assembly& text, std::string_view form, access_kind kind) {
-  const auto take = [&](std::string_view prefix) {
-    const bool found = form.starts_with(prefix);
-    if (found) form.remove_prefix(prefix.size());
-    return found;
-  };
-  const bool paired = take("2addr_");
-  const unsigned stride = take("stride64_") ? 64 : 1;
-  const int transposed = take("tr16_") ? 2 : take("tr8_") ? 1 : 0;
-  const bool loads = kind == access_kind::read;
-  memory_operation op;
-  op.kind = kind;
-  parse_width(form, op);
-  const operand base = parse_operand(text.operands.at(loads ? 1 : 0), role::source0);
-  std::vector<std::pair<memory_operation, std::uint32_t>> parts;
-  for (int part = 0; part < (paired ? 2 : 1); ++part) {
-    if (loads) {
-      op.result = parse_operand(text.operands.at(0), role::destination);
-      op.result.index += part * static_cast<int>(op.bytes / 4);
-    } else {
-      op.data = parse_operand(text.operands.at(1 + part), static_cast<role>(1 + part));
-    }
-    parts.emplace_back(op, paired
-                               ? text.number(part == 0 ? "offset0" : "offset1") * op.bytes * stride
-                               : text.number("offset"));
+/// Takes the operands, and returns the address. `by_lane` is the form without one.
+operand take_lds_operands(decoder& d, memory_operation& op, bool by_lane = false) {
+  const bool loads = op.kind == access_kind::read;
+  if (loads || op.returns) {
+    op.result = d.destination(op.part);
+    d.traits().loads_on = counter::lds;
   }
-  return [=](wave& w) {
-    const std::uint32_t number = w.count(counter::lds);
-    // The first part may overwrite the address.
-    const lanes<std::uint64_t> last = lane_addresses(w, base, parts.back().second);
-    if (paired)
-      access_lds(w, parts[0].first, w.exec(), lane_addresses(w, base, parts[0].second), number);
-    access_lds(w, parts.back().first, w.exec(), last, number);
-    if (transposed != 0) transpose(w, parts[0].first.result, transposed);
+  const operand base = by_lane ? operand{} : d.source(role::source0);
+  if (!loads) {
+    op.data = d.next(role::source1);
+    d.reads(op.data, op.bytes < 4 && op.part == halves::both ? halves::low : op.part);
+  }
+  if (op.has_second) op.second = d.source(role::source2);
+  d.traits().stores = op.kind == access_kind::write;
+  return base;
+}
+
+binder lds_access(const memory_operation& form) {
+  return [=](decoder& d) -> action {
+    memory_operation op = form;
+    const operand base = take_lds_operands(d, op);
+    d.traits().reads_lds_word =
+        op.kind == access_kind::read && op.transposed_bits == 0 && (op.bytes == 4 || op.bytes == 8);
+    return [=, offset = d.number("offset")](wave& w) {
+      access_lds(w, op, w.exec(), lane_addresses(w, base, offset), w.count(counter::lds));
+    };
   };
 }
 
-action bind_atomic(const assembly& text) {
-  std::string name = text.mnemonic.substr(3);
-  memory_operation op;
-  if (const std::size_t at = name.find("_rtn"); at != std::string::npos) {
-    name.erase(at, 4);
-    op.returns = true;
-    op.result = parse_operand(text.operands.at(0), role::destination);
-  }
-  parse_atomic(name, op);
-  const std::size_t first = op.returns ? 1 : 0;
-  const operand base = parse_operand(text.operands.at(first), role::source0);
-  op.data = parse_operand(text.operands.at(first + 1), role::source1);
-  if (name.starts_with("cmpstore"))
-    op.compare = parse_operand(text.operands.at(first + 2), role::source2);
-  return [=, offset = text.number("offset")](wave& w) {
-    access_lds(w, op, w.exec(), lane_addresses(w, base, offset), w.count(counter::lds));
+/// Two accesses, whose offsets count in units of `stride` elements.
+binder paired_lds_access(const memory_operation& form, unsigned stride) {
+  return [=](decoder& d) -> action {
+    memory_operation first = form;
+    const operand base = take_lds_operands(d, first);
+    first.result.registers = static_cast<int>(form.bytes / 4);
+    memory_operation second = first;
+    second.result.index += first.result.registers;
+    if (form.kind == access_kind::write) second.data = d.source(role::source2);
+    const std::int64_t first_offset = d.number("offset0") * form.bytes * stride;
+    const std::int64_t second_offset = d.number("offset1") * form.bytes * stride;
+    return [=](wave& w) {
+      const std::uint32_t number = w.count(counter::lds);
+      // The first access may overwrite the address.
+      const lanes<std::uint64_t> later = lane_addresses(w, base, second_offset);
+      access_lds(w, first, w.exec(), lane_addresses(w, base, first_offset), number);
+      access_lds(w, second, w.exec(), later, number);
+    };
+  };
+}
+
+/// Each lane accesses its own word of a row that starts at M0.
+binder lds_access_by_lane(access_kind kind) {
+  return [=](decoder& d) -> action {
+    memory_operation op{kind};
+    take_lds_operands(d, op, true);
+    d.reads(scalar_operand(scalar::m0));
+    return [=, offset = d.number("offset")](wave& w) {
+      lanes<std::uint64_t> addresses;
+      for (int i = 0; i < lane_count; ++i) addresses[i] = w.sgprs[scalar::m0] + offset + 4 * i;
+      access_lds(w, op, w.exec(), addresses, w.count(counter::lds));
+    };
+  };
+}
+
+/// Steps the word at M0 once for each active lane, and gives them all its old value.
+binder lds_counter(atomic_function step) {
+  return [=](decoder& d) -> action {
+    const memory_operation op{
+        .kind = access_kind::atomic, .atomic = step, .returns = true, .result = d.destination()};
+    d.reads(scalar_operand(scalar::m0));
+    d.traits().loads_on = counter::lds;
+    return [=, offset = d.number("offset")](wave& w) {
+      lanes<std::uint64_t> addresses;
+      addresses.fill(w.sgprs[scalar::m0] + offset);
+      access_lds(w, op, w.exec(), addresses, w.count(counter::lds));
+      auto& old = w.vgpr(op.result);
+      for_each_lane(w.exec(), [&](int lane) { old[lane] = old[std::countr_zero(w.exec())]; });
+    };
   };
 }
 
 }  // namespace
 
+unsigned char* lds_bytes(wave& w, std::uint64_t address, unsigned bytes) {
+  if (address + bytes > w.group.lds.size()) stop_outside_lds(w, address, bytes);
+  return w.group.lds.data() + address;
+}
+
 void access_lds(wave& w, const memory_operation& op, std::uint32_t mask,
                 const lanes<std::uint64_t>& addresses, std::uint32_t number) {
   if (mask == 0) return;
   lanes<unsigned char*> places;
-  for_each_lane(mask, [&](int lane) { places[lane] = lds_bytes(w, addresses[lane], op.bytes); });
+  const std::span<unsigned char> lds = w.group.lds;
+  for_each_lane(mask, [&](int lane) {
+    if (addresses[lane] + op.bytes > lds.size()) stop_outside_lds(w, addresses[lane], op.bytes);
+    places[lane] = &lds[addresses[lane]];
+  });
   if (op.kind == access_kind::read && op.bytes <= 8)
     poll_lds_barrier(w, addresses[std::countr_zero(mask)]);
   launch_results& results = w.home.results;
   (op.kind == access_kind::read ? results.lds_load_bytes : results.lds_store_bytes) +=
       std::uint64_t{op.bytes} * std::popcount(mask);
-  if (w.home.owner.settings->count_conflicts)
-    results.bank_conflicts += bank_conflicts(mask, addresses, op.bytes);
+  if (w.home.owner.settings->count_conflicts) {
+    if (const unsigned extra = bank_conflicts(mask, addresses, op.bytes); extra != 0)
+      results.bank_conflicts[w.at] += extra;
+  }
   if (w.home.checks) {
-    w.home.checks->access_lds(w, {op.kind, counter::lds, number, 0, op.bytes <= 8, op.returns},
-                              w.home.checks->spans_of(mask, addresses, op.bytes));
+    const std::uint32_t same = lanes_that_rewrite(w, op, mask, places);
+    for (const bool rewrites : {false, true}) {
+      const std::uint32_t part = rewrites ? same : mask & ~same;
+      if (part == 0) continue;
+      w.home.checks->access_lds(
+          w, {op.kind, counter::lds, number, 0, op.bytes <= 8, op.returns, rewrites},
+          w.home.checks->spans_of(part, addresses, op.bytes));
+    }
   }
   move_lanes(w, op, mask, places, addresses, shared_aperture);
 }
 
 void arrive_on_lds_barrier(wave& w, std::uint32_t address, std::uint64_t arrivals,
-                           std::uint32_t by_transfer) {
+                           const pending_transfer* by) {
   constexpr std::uint32_t pending_mask = (1U << 29) - 1;
   std::uint32_t cell[2];
   std::memcpy(cell, &w.group.lds[address], 8);
   const bool completes = arrivals > (cell[0] & pending_mask);
-  if (w.home.checks) w.home.checks->arrive_in_lds(w, address, cell[1], completes, by_transfer);
+  if (w.home.checks) w.home.checks->arrive_in_lds(w, address, cell[1], completes, by);
   cell[0] -= static_cast<std::uint32_t>(arrivals);
   if (completes) cell[0] = (cell[0] & ~pending_mask) | (cell[1] & 0xffff);
   std::memcpy(&w.group.lds[address], cell, 8);
   w.group.arrival_time = std::max(w.group.arrival_time, w.time);
 }
 
-action bind_lds(const machine_instruction& code) {
-  const assembly& text = code.parsed;
-  const std::string_view name = text.mnemonic;
-  if (!name.starts_with("ds_")) return {};
-  if (name == "ds_atomic_barrier_arrive_rtn_b64") return bind_barrier_arrival(text);
-  if (name.starts_with("ds_load_"))
-    return bind_load_or_store(text, name.substr(8), access_kind::read);
-  if (name.starts_with("ds_store_"))
-    return bind_load_or_store(text, name.substr(9), access_kind::write);
-  return bind_atomic(text);
+void define_lds(registry& table) {
+  for (memory_form& form : memory_forms()) {
+    const std::string name = "ds_" + form.lds_name;
+    const auto with = [&](const char* infix) {
+      return std::string(name).insert(name.rfind('_'), infix);
+    };
+    table.define(name, lds_access(form.op));
+    if (form.op.kind == access_kind::atomic) {
+      form.op.returns = true;
+      table.define(with("_rtn"), lds_access(form.op));
+    } else if (form.op.transposed_bits == 0 && (form.op.bytes == 4 || form.op.bytes == 8)) {
+      table.define(with("_2addr"), paired_lds_access(form.op, 1));
+      table.define(with("_2addr_stride64"), paired_lds_access(form.op, 64));
+    }
+  }
+  using word = std::uint64_t;
+  table.define("ds_atomic_barrier_arrive_rtn_b64", bind_barrier_arrival);
+  table.define("ds_load_addtid_b32", lds_access_by_lane(access_kind::read));
+  table.define("ds_store_addtid_b32", lds_access_by_lane(access_kind::write));
+  table.define("ds_append", lds_counter([](word old, word, word) { return old + 1; }));
+  table.define("ds_consume", lds_counter([](word old, word, word) { return old - 1; }));
+  table.define("ds_nop",
+               [](decoder& /*d*/) -> action { return [](wave& w) { w.count(counter::lds); }; });
 }
 
 }  // namespace tdm::sim

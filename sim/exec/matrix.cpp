@@ -1,9 +1,18 @@
 // WMMA. The order and rounding of its sums are not known; here they run along K in f32, and each
 // scaled block is added in f64. Only exact sums are sure to match the chip bit for bit.
-#include <map>
+#include <fmt/format.h>
 
-#include "sim/exec/cluster.hpp"
-#include "sim/exec/formats.hpp"
+#include <cstring>
+
+#include "sim/decode/registry.hpp"
+#include "sim/exec/wave.hpp"
+
+// The loops below gain much from wider vectors. ThreadSanitizer cannot run the code that chooses.
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
+#define TDM_SIM_WIDE_VECTORS [[gnu::target_clones("avx2", "default")]]
+#else
+#define TDM_SIM_WIDE_VECTORS
+#endif
 
 namespace tdm::sim {
 namespace {
@@ -11,79 +20,113 @@ namespace {
 constexpr int side = 16;
 constexpr int max_depth = 128;
 
-struct element_format {
-  int width;
-  std::vector<float> values;  ///< By code.
+enum class element : std::uint8_t { f32, f16, bf16, fp8, bf8, fp6, bf6, fp4, i8, u8, i32 };
 
-  element_format(int bits, const float_format& format) : width(bits), values(1U << bits) {
-    for (std::size_t code = 0; code < values.size(); ++code) {
-      values[code] = static_cast<float>(format.decode(code));
-    }
-  }
+int width_of(element of) {
+  constexpr int widths[] = {32, 16, 16, 8, 8, 6, 6, 4, 8, 8, 32};
+  return widths[static_cast<int>(of)];
+}
 
-  /// The two halves of a wave take turns along K in runs of this many elements.
-  [[nodiscard]] int run() const { return width == 16 ? 8 : width == 8 ? 16 : 32; }
-};
+template <const float_format& Format>
+const float* values_by_code() {
+  static const auto values = [] {
+    std::array<float, 1U << Format.width()> all;
+    for (std::uint32_t code = 0; code < all.size(); ++code)
+      all[code] = static_cast<float>(Format.decode(code));
+    return all;
+  }();
+  return values.data();
+}
 
-const element_format& element_named(std::string_view name) {
-  if (name == "f16") {
-    static const element_format format(16, f16_format);
-    return format;
+/// Null for the formats that are quicker to convert than to look up.
+const float* values_of(element of) {
+  switch (of) {
+    case element::f16: return values_by_code<f16_format>();
+    case element::fp8: return values_by_code<fp8_format>();
+    case element::bf8: return values_by_code<bf8_format>();
+    case element::fp6: return values_by_code<fp6_format>();
+    case element::bf6: return values_by_code<bf6_format>();
+    case element::fp4: return values_by_code<fp4_format>();
+    default: return nullptr;
   }
-  if (name == "bf16") {
-    static const element_format format(16, bf16_format);
-    return format;
-  }
-  static const std::map<std::string_view, element_format> small{
-      {"", {8, fp8_format}},
-      {"fp8", {8, fp8_format}},
-      {"bf8", {8, bf8_format}},
-      {"MATRIX_FMT_BF8", {8, bf8_format}},
-      {"MATRIX_FMT_FP6", {6, fp6_format}},
-      {"MATRIX_FMT_BF6", {6, bf6_format}},
-      {"MATRIX_FMT_FP4", {4, fp4_format}}};
-  const auto found = small.find(name);
-  if (found == small.end()) throw unsupported("the element format " + std::string(name));
-  return found->second;
 }
 
 struct matrix_input {
-  operand registers;
-  const element_format* format = nullptr;
-  bool negate = false;
-  operand scales;
+  element format = element::f32;
+  operand registers{};
+  std::array<bool, 2> negate{};  ///< The even and the odd elements.
+  operand scales{};
   int scale_half = 0;
   const float_format* scale_format = nullptr;  ///< Null is E8M0.
 };
 
 struct matrix_instruction {
-  operand result;
-  operand addend;
+  element result_format;
+  element addend_format;
+  int depth;
   matrix_input a;
   matrix_input b;
-  int depth = 0;
   int block = 0;   ///< Elements to a scale; 0 without scales.
   int panels = 1;  ///< Of 16 rows of A.
+  operand result{};
+  operand addend{};
   bool negate_addend = false;
   bool absolute_addend = false;
+  bool clamp = false;
 };
 
-using panel = std::array<std::array<float, side>, max_depth>;  // [k][row]
+struct alignas(32) matrix_row : std::array<float, side> {};
+using panel = std::array<matrix_row, max_depth>;  // [k][row]
+using sums = std::array<matrix_row, side>;
 
-void unpack(wave& w, const matrix_input& input, int first_register, int depth, panel& out) {
-  const element_format& format = *input.format;
-  const int run = format.run();
-  const float sign = input.negate ? -1 : 1;
-  for (int e = 0; e < depth / 2; ++e) {
-    const int word = first_register + e * format.width / 32;
-    const int shift = e * format.width % 32;
-    const auto& low = w.vgpr(input.registers, word);
-    const auto& high = shift + format.width > 32 ? w.vgpr(input.registers, word + 1) : low;
-    for (int lane = 0; lane < lane_count; ++lane) {
-      const std::uint64_t code = (std::uint64_t{high[lane]} << 32 | low[lane]) >> shift;
-      out[2 * run * (e / run) + run * (lane / side) + e % run][lane % side] =
-          sign * format.values[code & (format.values.size() - 1)];
+TDM_SIM_WIDE_VECTORS
+void unpack(const lanes<std::uint32_t>* registers, const matrix_input& input, int depth,
+            panel& out) {
+  const int width = width_of(input.format);
+  const float* const table = values_of(input.format);
+  // The two halves of a wave take turns along K in runs of this many elements.
+  const int run = width == 32 ? 2 : width == 6 ? 32 : 128 / width;
+  const std::uint32_t mask = ~0U >> (32 - width);
+  for (int e = 0, k = 0; e < depth / 2; ++e, k += (e & (run - 1)) == 0 ? run + 1 : 1) {
+    const int shift = e * width % 32;
+    const lanes<std::uint32_t>* word = registers + e * width / 32;
+    lanes<std::uint32_t> codes;
+    for (int i = 0; i < lane_count; ++i) codes[i] = (word[0][i] >> shift) & mask;
+    for (int i = 0; i < lane_count && shift + width > 32; ++i)
+      codes[i] |= (word[1][i] << (32 - shift)) & mask;
+    lanes<float> values;
+    if (table != nullptr) {
+      for (int i = 0; i < lane_count; ++i) values[i] = table[codes[i]];
+    } else if (width == 8) {
+      const int sign = input.format == element::i8 ? 0x80 : 0;
+      for (int i = 0; i < lane_count; ++i)
+        values[i] = static_cast<float>(static_cast<int>(codes[i] ^ sign) - sign);
+    } else {
+      for (int i = 0; i < lane_count; ++i)
+        values[i] = std::bit_cast<float>(codes[i] << (32 - width));
     }
+    for (int i = 0; i < lane_count && input.negate[e % 2]; ++i) values[i] = -values[i];
+    std::copy_n(values.begin(), side, out[k].begin());
+    std::copy_n(values.begin() + side, side, out[k + run].begin());
+  }
+}
+
+/// Four rows at a time, so that the processor has independent sums to work on.
+TDM_SIM_WIDE_VECTORS
+void multiply_add(const panel& a, const panel& b, int begin, int end, sums& total) {
+  using eight [[gnu::vector_size(32), gnu::may_alias]] = float;
+  const auto* const right = reinterpret_cast<const eight*>(b.data());
+  for (int m = 0; m < side; m += 4) {
+    auto* const rows = reinterpret_cast<eight*>(&total[m]);
+    eight sum[8];
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; ++i) sum[i] = rows[i];
+    for (int k = begin; k < end; ++k) {
+#pragma GCC unroll 8
+      for (int i = 0; i < 8; ++i) sum[i] += a[k][m + i / 2] * right[2 * k + i % 2];
+    }
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; ++i) rows[i] = sum[i];
   }
 }
 
@@ -105,19 +148,6 @@ std::array<double, side> scales_of(wave& w, const matrix_input& input, int half,
   return scales;
 }
 
-using sums = std::array<std::array<float, side>, side>;
-
-void multiply_add(const panel& a, const panel& b, int begin, int end, sums& total) {
-  for (int m = 0; m < side; ++m) {
-    std::array<float, side> row = total[m];
-    for (int k = begin; k < end; ++k) {
-#pragma GCC unroll 16
-      for (int n = 0; n < side; ++n) row[n] += a[k][m] * b[k][n];
-    }
-    total[m] = row;
-  }
-}
-
 void multiply_add_scaled(wave& w, const matrix_instruction& op, int part, const panel& a,
                          const panel& b, sums& total) {
   std::array<std::array<double, side>, side> wide{};
@@ -135,104 +165,183 @@ void multiply_add_scaled(wave& w, const matrix_instruction& op, int part, const 
   }
 }
 
-void execute(wave& w, const matrix_instruction& op) {
+// Element v of lane l of C and D is row 8 * (l / 16) + v and column l % 16 of a panel.
+
+void read_addend(wave& w, const matrix_instruction& op, int part, sums& total) {
+  const bool packed = width_of(op.addend_format) == 16 && op.addend.is != operand::kind::real;
+  const float_format& half = op.addend_format == element::f16 ? f16_format : bf16_format;
+  const std::uint32_t kept = op.absolute_addend ? 0x7fffffff : ~0U;
+  const std::uint32_t flipped = op.negate_addend ? 0x80000000 : 0;
+  for (int v = 0; v < 8; ++v) {
+    lanes<std::uint32_t> bits = w.read_lanes(op.addend, packed ? v / 2 : 8 * part + v);
+    const int shift = op.addend.is == operand::kind::vector ? 16 * (v % 2) : 0;
+    for (int i = 0; i < lane_count && packed; ++i)
+      bits[i] =
+          std::bit_cast<std::uint32_t>(static_cast<float>(half.decode(bits[i] >> shift & 0xffff)));
+    for (int h = 0; h < 2; ++h) {
+      for (int n = 0; n < side; ++n)
+        total[8 * h + v][n] = std::bit_cast<float>((bits[side * h + n] & kept) ^ flipped);
+    }
+  }
+}
+
+void write_result(wave& w, const matrix_instruction& op, int part, const sums& total) {
+  for (int v = 0; v < 8; ++v) {
+    const auto value = [&](int lane) { return total[8 * (lane / side) + v][lane % side]; };
+    if (op.result_format == element::f32) {
+      auto& target = w.vgpr(op.result, 8 * part + v);
+      std::memcpy(target.data(), total[v].data(), sizeof(matrix_row));
+      std::memcpy(&target[side], total[8 + v].data(), sizeof(matrix_row));
+    } else if (op.result_format == element::i32) {
+      // The 64 products of bytes add up exactly in f32, but the addend may not fit.
+      const lanes<std::uint32_t> addend = w.read_lanes(op.addend, v);
+      for (int i = 0; i < lane_count; ++i) {
+        const auto sum = static_cast<std::int64_t>(value(i)) + static_cast<std::int32_t>(addend[i]);
+        w.vgpr(op.result, v)[i] =
+            op.clamp ? std::clamp<std::int64_t>(sum, INT32_MIN, INT32_MAX) : sum;
+      }
+    } else {
+      const float_format& half = op.result_format == element::f16 ? f16_format : bf16_format;
+      auto& target = w.vgpr(op.result, v / 2);
+      for (int i = 0; i < lane_count; ++i) {
+        const std::uint32_t code = half.encode(value(i), {rounding::nearest, w.mode().saturates()});
+        target[i] = v % 2 == 0 ? code : target[i] | code << 16;
+      }
+    }
+  }
+}
+
+void multiply(wave& w, const matrix_instruction& op) {
+  if (w.exec() == 0) return;
   if (w.exec() != ~0U) w.stop_unsupported("WMMA with inactive lanes");
   panel a;
   panel b;
   sums total[2];
-  unpack(w, op.b, 0, op.depth, b);
+  unpack(w.vgprs_of(op.b.registers).data(), op.b, op.depth, b);
   for (int part = 0; part < op.panels; ++part) {
-    unpack(w, op.a, 8 * part, op.depth, a);
-    for (int v = 0; v < 8; ++v) {
-      const lanes<std::uint32_t> addend = w.read_lanes(op.addend, 8 * part + v);
-      for (int lane = 0; lane < lane_count; ++lane) {
-        auto value = std::bit_cast<float>(addend[lane]);
-        if (op.absolute_addend) value = std::abs(value);
-        total[part][8 * (lane / side) + v][lane % side] = op.negate_addend ? -value : value;
-      }
+    unpack(&w.vgprs_of(op.a.registers)[std::size_t{8} * part], op.a, op.depth, a);
+    if (op.addend_format == element::i32) {
+      total[part] = {};
+    } else {
+      read_addend(w, op, part, total[part]);
     }
     op.block == 0 ? multiply_add(a, b, 0, op.depth, total[part])
                   : multiply_add_scaled(w, op, part, a, b, total[part]);
   }
-  for (int v = 0; v < 8 * op.panels; ++v) {
-    auto& target = w.vgpr(op.result, v);
-    for (int lane = 0; lane < lane_count; ++lane) {
-      target[lane] =
-          std::bit_cast<std::uint32_t>(total[v / 8][8 * (lane / side) + v % 8][lane % side]);
-    }
-  }
+  for (int part = 0; part < op.panels; ++part) write_result(w, op, part, total[part]);
 }
 
-void parse_scales(const assembly& text, const std::string& which, matrix_input& input) {
-  input.scale_half = text.word("matrix_" + which + "_scale") == "MATRIX_SCALE_ROW1" ? 1 : 0;
-  const std::string_view format = text.word("matrix_" + which + "_scale_fmt");
-  if (format.ends_with("E4M3")) input.scale_format = &fp8_format;
-  if (format.ends_with("E5M3")) input.scale_format = &e5m3_format;
+/// The entry that a modifier names, or the first if the modifier is absent.
+template <class T>
+T choose(decoder& d, const std::string& modifier,
+         std::initializer_list<std::pair<std::string_view, T>> entries) {
+  const std::string_view word = d.word(modifier);
+  for (const auto& [name, value] : entries) {
+    if (word == name) return value;
+  }
+  throw unsupported(fmt::format("the modifier {}:{}", modifier, word));
+}
+
+/// `which` is "a" or "b", and `index` its place in the lists of modifiers.
+void take_input_modifiers(decoder& d, const std::string& which, int index, bool any_format,
+                          bool scaled, matrix_input& input) {
+  const std::string name = "matrix_" + which;
+  if (any_format) {
+    input.format = choose<element>(d, name + "_fmt",
+                                   {{"", element::fp8},
+                                    {"MATRIX_FMT_BF8", element::bf8},
+                                    {"MATRIX_FMT_FP6", element::fp6},
+                                    {"MATRIX_FMT_BF6", element::bf6},
+                                    {"MATRIX_FMT_FP4", element::fp4}});
+  }
+  const bool low = ((d.bits("neg_lo") >> index) & 1) != 0;
+  const bool high = ((d.bits("neg_hi") >> index) & 1) != 0;
+  if (input.format == element::u8 && !high) {
+    input.format = low ? element::i8 : element::u8;
+  } else if (width_of(input.format) >= 16) {
+    input.negate = {low, width_of(input.format) == 16 ? high : low};
+  } else if (low || high) {
+    throw unsupported("the modifiers neg_lo and neg_hi on an operand of this format");
+  }
+  // This promises that the operand is that of a neighbouring instruction, and so changes no result.
+  d.flag(name + "_reuse");
+  if (!scaled) return;
+  input.scales = d.source();
+  input.scale_half = choose<int>(d, name + "_scale", {{"", 0}, {"MATRIX_SCALE_ROW1", 1}});
+  input.scale_format = choose<const float_format*>(d, name + "_scale_fmt",
+                                                   {{"", nullptr},
+                                                    {"MATRIX_SCALE_FMT_E4M3", &fp8_format},
+                                                    {"MATRIX_SCALE_FMT_E5M3", &e5m3_format}});
 }
 
 /// Scales other than E8M0 go with FP4 only, and two FP4 operands need the same kind.
-void refuse_illegal_scales(const matrix_input& a, const matrix_input& b) {
-  const bool a_fp4 = a.format->width == 4;
-  const bool b_fp4 = b.format->width == 4;
-  if ((a.scale_format != nullptr && !a_fp4) || (b.scale_format != nullptr && !b_fp4) ||
-      (a_fp4 && b_fp4 && a.scale_format != b.scale_format)) {
+void refuse_illegal_scales(const matrix_instruction& op) {
+  const bool a_fp4 = op.a.format == element::fp4;
+  const bool b_fp4 = op.b.format == element::fp4;
+  if ((op.a.scale_format != nullptr && !a_fp4) || (op.b.scale_format != nullptr && !b_fp4) ||
+      (a_fp4 && b_fp4 && op.a.scale_format != op.b.scale_format)) {
     throw unsupported("an illegal combination of element and scale formats");
   }
+  if (op.panels == 2 && op.a.scale_half != 0)
+    throw unsupported("the modifier matrix_a_scale on 32 rows");
+}
+
+binder matrix_binder(matrix_instruction shape, bool any_format = false) {
+  return [=](decoder& d) -> action {
+    matrix_instruction op = shape;
+    op.result = d.destination();
+    op.a.registers = d.source(role::source0);
+    op.b.registers = d.source(role::source1);
+    op.addend = d.source(role::source2);
+    take_input_modifiers(d, "a", 0, any_format, op.block != 0, op.a);
+    take_input_modifiers(d, "b", 1, any_format, op.block != 0, op.b);
+    refuse_illegal_scales(op);
+    if (op.a.registers.registers * 64 < op.panels * op.depth * width_of(op.a.format) ||
+        op.b.registers.registers * 64 < op.depth * width_of(op.b.format)) {
+      throw unsupported("an operand with too few registers for its format");
+    }
+    op.negate_addend = (d.bits("neg_lo") & 4) != 0;
+    op.absolute_addend = (d.bits("neg_hi") & 4) != 0;
+    if (op.result_format == element::i32) {
+      if (op.negate_addend || op.absolute_addend) throw unsupported("a negated integer addend");
+      op.clamp = d.flag("clamp");
+    }
+    d.traits().absent_on_a0 = op.panels == 2 || (op.depth == 128 && op.block == 0);
+    return [op](wave& w) { multiply(w, op); };
+  };
 }
 
 }  // namespace
 
-action bind_matrix(const machine_instruction& code) {
-  const assembly& text = code.parsed;
-  std::string_view name = text.mnemonic;
-  const auto take = [&](std::string_view prefix) {
-    const bool found = name.starts_with(prefix);
-    if (found) name.remove_prefix(prefix.size());
-    return found;
+void define_matrix(registry& table) {
+  using enum element;
+  const auto define = [&](const std::string& name, element result, element addend, int depth,
+                          element a, element b) {
+    table.define("v_wmma_" + name, matrix_binder({result, addend, depth, {a}, {b}}));
   };
-  matrix_instruction op;
-  if (!take("v_wmma_")) return {};
-  op.block = take("scale_") ? 32 : take("scale16_") ? 16 : 0;
-  op.panels = take("f32_32x16x") ? 2 : 1;
-  if (op.panels == 1 && !take("f32_16x16x")) return {};
-  op.depth = take("32_") ? 32 : take("64_") ? 64 : take("128_") ? 128 : 0;
-  if (op.depth == 0) return {};
-
-  if (name == "f8f6f4") {
-    op.a.format = &element_named(text.word("matrix_a_fmt"));
-    op.b.format = &element_named(text.word("matrix_b_fmt"));
-  } else if (name == "f4") {
-    op.a.format = op.b.format = &element_named("MATRIX_FMT_FP4");
-  } else {
-    op.a.format = &element_named(name.substr(0, name.find('_')));
-    op.b.format = &element_named(name.substr(name.find('_') + 1));
-  }
-  const std::vector<operand> operands = parse_operands(text);
-  op.result = operands.at(0);
-  op.a.registers = operands.at(1);
-  op.b.registers = operands.at(2);
-  op.addend = operands.at(3);
-  const std::vector<int> low = text.list("neg_lo");
-  const std::vector<int> high = text.list("neg_hi");
-  op.a.negate = !low.empty() && low[0] != 0;
-  op.b.negate = !low.empty() && low[1] != 0;
-  op.negate_addend = !low.empty() && low[2] != 0;
-  op.absolute_addend = !high.empty() && high[2] != 0;
-  if (op.block != 0) {
-    op.a.scales = operands.at(4);
-    op.b.scales = operands.at(5);
-    parse_scales(text, "a", op.a);
-    parse_scales(text, "b", op.b);
-    refuse_illegal_scales(op.a, op.b);
-  }
-  const bool needs_b0 = op.panels == 2 || (op.depth == 128 && op.block == 0);
-  return [op, needs_b0](wave& w) {
-    if (needs_b0 && w.home.owner.settings->is_a0()) {
-      w.report("absent-on-a0", severity::error, "revision A0 does not have this instruction",
-               "use a scaled 16x16x128 form, or one with K = 64");
+  define("f32_16x16x4_f32", f32, f32, 4, f32, f32);
+  define("f32_16x16x32_f16", f32, f32, 32, f16, f16);
+  define("f16_16x16x32_f16", f16, f16, 32, f16, f16);
+  define("f32_16x16x32_bf16", f32, f32, 32, bf16, bf16);
+  define("bf16_16x16x32_bf16", bf16, bf16, 32, bf16, bf16);
+  define("bf16f32_16x16x32_bf16", bf16, f32, 32, bf16, bf16);
+  define("i32_16x16x64_iu8", i32, i32, 64, u8, u8);
+  const auto bytes = {std::pair{"fp8", fp8}, std::pair{"bf8", bf8}};
+  for (const int depth : {64, 128}) {
+    for (const auto& [a_name, a] : bytes) {
+      for (const auto& [b_name, b] : bytes) {
+        const std::string rest = fmt::format("_16x16x{}_{}_{}", depth, a_name, b_name);
+        define("f32" + rest, f32, f32, depth, a, b);
+        define("f16" + rest, f16, f16, depth, a, b);
+      }
     }
-    execute(w, op);
-  };
+  }
+  for (const auto& [scale, block] : {std::pair{"", 0}, {"scale_", 32}, {"scale16_", 16}}) {
+    table.define(fmt::format("v_wmma_{}f32_16x16x128_f8f6f4", scale),
+                 matrix_binder({f32, f32, 128, {}, {}, block}, true));
+    table.define(fmt::format("v_wmma_{}f32_32x16x128_f4", scale),
+                 matrix_binder({f32, f32, 128, {fp4}, {fp4}, block, 2}));
+  }
 }
 
 }  // namespace tdm::sim

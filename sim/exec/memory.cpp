@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 #include <vector>
 
@@ -14,6 +15,7 @@ constexpr std::uint64_t page = 4096;
 constexpr std::uint64_t chunk = std::uint64_t{4} << 20;
 /// Unmapped, before and after each allocation, so that an overrun does not land in a neighbour.
 constexpr std::uint64_t guard = std::uint64_t{16} << 20;
+constexpr std::size_t remembered_frees = 4096;
 constexpr std::uint64_t max_bytes = std::uint64_t{64} << 30;
 
 /// A file of poison. Large allocations map it privately, over and over.
@@ -31,8 +33,8 @@ int poison_file() {
 
 }  // namespace
 
-allocation::allocation(std::uint64_t bytes, std::string name, bool checked)
-    : size_(bytes), reserved_(bytes + 2 * guard + page), name_(std::move(name)), checked_(checked) {
+allocation::allocation(std::uint64_t bytes, std::string name)
+    : size_(bytes), reserved_(bytes + 2 * guard + page), name_(std::move(name)) {
   if (bytes > max_bytes) throw std::bad_alloc();
   const int poison = poison_file();
   void* const base =
@@ -48,15 +50,30 @@ allocation::allocation(std::uint64_t bytes, std::string name, bool checked)
   }
 }
 
-allocation::~allocation() { munmap(data_ - guard, reserved_); }
+allocation::~allocation() {
+  if (!borrowed()) munmap(data_ - guard, reserved_);
+}
 
-const allocation& address_space::add(std::uint64_t bytes, std::string name, bool checked) {
-  auto fresh = std::make_unique<allocation>(bytes, std::move(name), checked);
+void allocation::discard() {
+  mmap(data_, size_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
+}
+
+const allocation& address_space::add(std::unique_ptr<allocation> fresh) {
   const std::uint64_t address = fresh->address();
   return *(by_address_[address] = std::move(fresh));
 }
 
-bool address_space::remove(std::uint64_t address) { return by_address_.erase(address) != 0; }
+void address_space::remove(const allocation& old) {
+  auto entry = by_address_.extract(old.address());
+  if (old.borrowed()) return;
+  entry.mapped()->discard();
+  freed_.push_back(std::move(entry.mapped()));
+  if (freed_.size() > remembered_frees) freed_.pop_front();
+}
+
+bool address_space::was_freed(std::uint64_t at) const {
+  return std::ranges::any_of(freed_, [&](const auto& each) { return each->holds(at, 1); });
+}
 
 const allocation* address_space::find(std::uint64_t at, std::uint64_t bytes) const {
   const auto after = by_address_.upper_bound(at);
@@ -66,13 +83,23 @@ const allocation* address_space::find(std::uint64_t at, std::uint64_t bytes) con
 }
 
 std::string address_space::describe(std::uint64_t at) const {
-  for (const auto& [start, each] : by_address_) {
-    if (at + guard >= start && at < start + each->size() + guard) {
-      return fmt::format("offset {} of {}, which has {} bytes",
-                         static_cast<std::int64_t>(at - start), each->name(), each->size());
-    }
+  for (const auto& each : freed_) {
+    if (each->holds(at, 1))
+      return fmt::format("offset {} of {}, which was freed", at - each->address(), each->name());
   }
-  return fmt::format("address {:#x}, which is near no allocation", at);
+  const allocation* nearest = nullptr;
+  std::uint64_t least = guard;
+  for (const auto& [start, each] : by_address_) {
+    const std::uint64_t distance =
+        at < start ? start - at : at - std::min(at, start + each->size());
+    if (distance >= least) continue;
+    least = distance;
+    nearest = each.get();
+  }
+  if (nearest == nullptr) return fmt::format("address {:#x}, which is near no allocation", at);
+  return fmt::format("offset {} of {}, which has {} bytes",
+                     static_cast<std::int64_t>(at - nearest->address()), nearest->name(),
+                     nearest->size());
 }
 
 }  // namespace tdm::sim

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <memory>
 #include <string>
@@ -14,7 +15,13 @@ inline constexpr unsigned char poison_byte = 0xff;
 class allocation {
  public:
   /// Throws `std::bad_alloc`. Pages take no memory until they are written.
-  allocation(std::uint64_t bytes, std::string name, bool checked);
+  allocation(std::uint64_t bytes, std::string name);
+  /// Memory that belongs to someone else.
+  allocation(void* data, std::uint64_t bytes, std::string name, bool checked)
+      : size_(bytes),
+        name_(std::move(name)),
+        checked_(checked),
+        data_(static_cast<unsigned char*>(data)) {}
   allocation(const allocation&) = delete;
   allocation& operator=(const allocation&) = delete;
   ~allocation();
@@ -30,19 +37,24 @@ class allocation {
     return at >= address() && at - address() <= size_ && bytes <= size_ - (at - address());
   }
 
+  [[nodiscard]] bool borrowed() const { return reserved_ == 0; }
+  /// Gives the pages back, and keeps their addresses from being used again.
+  void discard();
+
  private:
   std::uint64_t size_;
-  std::uint64_t reserved_;
+  std::uint64_t reserved_ = 0;
   std::string name_;
-  bool checked_;
+  bool checked_ = true;
   unsigned char* data_ = nullptr;
 };
 
 class address_space {
  public:
-  const allocation& add(std::uint64_t bytes, std::string name, bool checked = true);
-  /// False if no allocation starts there.
-  bool remove(std::uint64_t address);
+  const allocation& add(std::unique_ptr<allocation> fresh);
+  /// The latest few thousand allocations that were removed are remembered, unless borrowed.
+  void remove(const allocation& old);
+  [[nodiscard]] bool was_freed(std::uint64_t at) const;
   /// The allocation that holds all of these bytes, or null.
   [[nodiscard]] const allocation* find(std::uint64_t at, std::uint64_t bytes) const;
   /// An address in words, by the nearest allocation.
@@ -50,6 +62,7 @@ class address_space {
 
  private:
   std::map<std::uint64_t, std::unique_ptr<allocation>> by_address_;
+  std::deque<std::unique_ptr<allocation>> freed_;
 };
 
 }  // namespace tdm::sim

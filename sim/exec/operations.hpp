@@ -18,7 +18,7 @@ enum class type : std::uint8_t { i16, u16, i32, u32, i64, u64, f16, bf16, f32, f
 using sint = std::int64_t;
 using uint = std::uint64_t;
 using values = lanes<uint>;
-inline constexpr int max_sources = 4;
+inline constexpr int max_sources = 6;
 using lane_function = void (*)(const values* sources, values& result, int count);
 
 template <class T>
@@ -54,16 +54,35 @@ lane_function over_lanes(Result (Lambda::* /*signature*/)(Sources...) const) {
 }
 
 struct operation {
-  /// Sources that the assembly does not show. They follow the others.
-  enum class hidden : std::uint8_t { destination, scc, vcc, lane, bitop3 };
+  /// Sources that are not among the operands of the assembly. They follow the others. The last four
+  /// are the values of modifiers: `e5m3` is what `clamp` means on an FP8 conversion, and `signs`
+  /// what `neg_lo` means on an integer dot product.
+  enum class hidden : std::uint8_t {
+    destination,
+    scc,
+    vcc,
+    mode,
+    lane,
+    bitop3,
+    byte_sel,
+    e5m3,
+    signs
+  };
 
   type result;
   std::vector<type> sources;
   lane_function compute;
-  lane_function flag = nullptr;  ///< SCC, or a vector instruction's second destination.
-  bool flags_nonzero = false;    ///< SCC = result != 0.
+  lane_function flag = nullptr;     ///< SCC, or a vector instruction's second destination.
+  bool flags_nonzero = false;       ///< SCC = result != 0.
+  lane_function clamped = nullptr;  ///< Under `clamp`, for a result with no bits to spare.
+  bool flushes = false;  ///< It takes and gives no f32 denormals, whatever the mode says.
   std::vector<hidden> unseen{};
 
+  template <class Lambda>
+  operation& with_clamp(Lambda /*function*/) {
+    clamped = over_lanes(&Lambda::operator());
+    return *this;
+  }
   template <class Lambda>
   operation& with_flag(Lambda /*function*/) {
     flag = over_lanes(&Lambda::operator());
@@ -87,7 +106,7 @@ class operation_table {
     return add(name, result, sources, over_lanes(&Lambda::operator()));
   }
 
-  [[nodiscard]] const operation* find(const std::string& name) const;
+  [[nodiscard]] const std::unordered_map<std::string, operation>& all() const { return all_; }
 
  private:
   operation& add(const std::string& name, type result, std::initializer_list<type> sources,
@@ -98,7 +117,11 @@ class operation_table {
 
 /// "u32" for `type::u32`, and so on.
 std::string suffix(type of);
-int bits(type of);
+
+inline int bits(type of) {
+  static constexpr int widths[] = {16, 16, 32, 32, 64, 64, 16, 16, 32, 64, 1};
+  return widths[static_cast<int>(of)];
+}
 
 void define_scalar_operations(operation_table& table);
 void define_integer_operations(operation_table& table);

@@ -1,39 +1,16 @@
 #include "sim/exec/program.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <span>
 
-#include "sim/exec/wave.hpp"
+#include "sim/decode/registry.hpp"
 
 namespace tdm::sim {
 namespace {
 
-action bind(const machine_instruction& code) {
-  std::string lack = "this instruction";
-  try {
-    if (code.text.empty()) {
-      throw unsupported(
-          fmt::format("the word {:#010x}, which LLVM cannot decode", code.first_word));
-    }
-    for (const auto family :
-         {bind_arithmetic, bind_synchronisation, bind_control, bind_cross_lane, bind_lds,
-          bind_global_memory, bind_matrix, bind_tensor, bind_scaled_convert}) {
-      if (action found = family(code)) return found;
-    }
-  } catch (const unsupported& reason) {
-    lack = reason.what();
-  } catch (const std::out_of_range&) {
-    lack = "this form of the instruction";
-  }
-  return [lack](wave& w) { w.stop_unsupported(lack); };
-}
-
 bool has_effect(const instruction& each) {
-  const std::string& name = each.code.parsed.mnemonic;
   return each.kind == instruction_kind::matrix || each.kind == instruction_kind::tensor ||
-         each.kind == instruction_kind::barrier || name.find("_store") != std::string::npos;
+         each.kind == instruction_kind::barrier || each.traits.stores;
 }
 
 /// A flag in LDS is read by an ordinary load. What gives it away is a short loop that does nothing
@@ -45,10 +22,12 @@ void mark_polls(function_code& function, std::size_t first, std::size_t last) {
   if (loop.size() > longest || std::ranges::any_of(loop, has_effect)) return;
   for (const instruction& load : loop) {
     const assembly& text = load.code.parsed;
-    if (text.mnemonic != "ds_load_b32" && text.mnemonic != "ds_load_b64") continue;
+    if (!load.traits.reads_lds_word) continue;
     const bool moves = std::ranges::any_of(loop, [&](const instruction& other) {
-      return other.kind == instruction_kind::vector && other.code.parsed.mnemonic != "v_mov_b32" &&
-             other.code.text.find(" " + text.operands[1] + ",") != std::string::npos;
+      return other.kind == instruction_kind::vector && !other.traits.copies_register &&
+             std::ranges::any_of(other.writes, [&](const register_range& written) {
+               return written.vector && written.first == load.reads[0].first;
+             });
     });
     if (moves) continue;
     function.polls_lds = true;
@@ -74,13 +53,7 @@ void link(function_code& function) {
   auto& all = function.instructions;
   for (std::size_t i = 0; i < all.size(); ++i) {
     if (i + 1 < all.size()) all[i].next = &all[i + 1];
-    const assembly& text = all[i].code.parsed;
-    const bool may_return = text.mnemonic.find("_load") != std::string::npos && text.has("scope");
-    if ((may_return && all[i].kind == instruction_kind::global) ||
-        text.word("th").find("RETURN") != std::string_view::npos ||
-        text.mnemonic == "s_swap_pc_i64") {
-      function.reads_signals = true;
-    }
+    function.reads_signals = function.reads_signals || all[i].traits.reads_signals;
     const auto target = all[i].code.branch_target();
     if (!target) continue;
     const std::size_t to = index_of(function, *target);
@@ -105,9 +78,7 @@ const function_code* program::function_at(std::uint64_t address) {
   if (fresh) {
     for (machine_instruction& code : disassemble(object_.processor(), lane_count, object_.image(),
                                                  symbol->address, symbol->size)) {
-      action run = bind(code);
-      const instruction_kind kind = classify(code.parsed.mnemonic);
-      place->second.instructions.push_back({std::move(code), std::move(run), kind});
+      place->second.instructions.push_back(decode_instruction(std::move(code)));
     }
     link(place->second);
   }

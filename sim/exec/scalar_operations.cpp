@@ -65,6 +65,16 @@ void define_shift_add(operation_table& t) {
    }).with_flag([](uint a, uint b) { return ((a << Shift) + b) >> 32 != 0; });
 }
 
+/// Turns each group of `From` bits into `To` bits, which are all set if any of the group is.
+template <int From, int To>
+uint regroup(uint x) {
+  uint result = 0;
+  for (int i = 0; i < 64 / std::max(From, To); ++i) {
+    if (low_bits(x >> (From * i), From) != 0) result |= low_bits(~uint{0}, To) << (To * i);
+  }
+  return result;
+}
+
 template <class Word>
 void define_bits(operation_table& t) {
   static constexpr int width = 8 * sizeof(Word);
@@ -110,6 +120,10 @@ void define_bits(operation_table& t) {
   t.define("s_bfm" + b, word, {u32, u32},
            [](uint count, uint at) { return low_bits(~uint{0}, count % width) << (at % width); });
 
+  t.define("s_wqm" + b, word, {word}, [](uint x) { return regroup<4, 4>(x); }).with_nonzero_flag();
+  t.define("s_quadmask" + b, word, {word}, [](uint x) {
+     return regroup<4, 1>(x);
+   }).with_nonzero_flag();
   t.define("s_brev" + b, word, {word}, [](uint x) { return reverse_bits(x, width); });
   t.define("s_bcnt1_i32" + b, u32, {word}, [](uint x) {
      return std::popcount(x);
@@ -139,6 +153,7 @@ void define_moves(operation_table& t) {
            [](sint a, sint old, uint scc) { return scc != 0 ? a : old; })
       .reading(hidden::destination)
       .reading(hidden::scc);
+  t.define("s_bitreplicate_b64_b32", u64, {u32}, [](uint a) { return regroup<1, 2>(a); });
   t.define("s_sext_i32_i16", i32, {u32}, [](uint a) { return sign_extend(a, 16); });
   t.define("s_sext_i32_i8", i32, {u32}, [](uint a) { return sign_extend(a, 8); });
   t.define("s_pack_ll_b32_b16", u32, {u32, u32},

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "sim/check/checker.hpp"
+#include "sim/decode/registry.hpp"
 #include "sim/exec/cluster.hpp"
 
 namespace tdm::sim {
@@ -15,37 +16,41 @@ void wait_for(wave& w, counter stream, unsigned pending) {
   // Scalar loads finish in any order, so only a wait for all of them says anything.
   if (stream == counter::scalar && pending != 0) return;
   const std::uint32_t through = issued - std::min(issued, pending);
-  if (stream == counter::tensor && through > w.transfers_waited) {
+  std::uint32_t& waited = w.waited[static_cast<int>(stream)];
+  if (stream >= counter::tensor && through > waited) {
     w.trace("wait for transfers", w.time);
-    w.transfers_waited = through;
-    land_transfers(w, through);
+    land_transfers(w, stream, through);
   }
+  waited = std::max(waited, through);
   if (w.home.checks) w.home.checks->waited(w, stream, through, pending);
 }
 
-action bind_wait(const machine_instruction& code) {
-  const std::string& name = code.parsed.mnemonic;
-  const unsigned count = code.first_word & 0xffff;
-  static const std::map<std::string_view, counter> single{{"s_wait_dscnt", counter::lds},
-                                                          {"s_wait_loadcnt", counter::load},
-                                                          {"s_wait_storecnt", counter::store},
-                                                          {"s_wait_kmcnt", counter::scalar},
-                                                          {"s_wait_tensorcnt", counter::tensor}};
-  if (const auto found = single.find(name); found != single.end()) {
-    return [count, stream = found->second](wave& w) { wait_for(w, stream, count & 63); };
-  }
-  if (name == "s_wait_loadcnt_dscnt" || name == "s_wait_storecnt_dscnt") {
-    return
-        [count, stream = name == "s_wait_loadcnt_dscnt" ? counter::load : counter::store](wave& w) {
-          wait_for(w, stream, (count >> 8) & 63);
-          wait_for(w, counter::lds, count & 63);
-        };
-  }
-  if (name != "s_wait_idle") return {};
-  return [](wave& w) {
-    for (int stream = 0; stream < counter_count; ++stream)
-      wait_for(w, static_cast<counter>(stream), 0);
+void wait_for_all(wave& w) {
+  for (int stream = 0; stream < counter_count; ++stream)
+    wait_for(w, static_cast<counter>(stream), 0);
+}
+
+void define_waits(registry& table) {
+  /// A stream, and the bit of the immediate at which its count begins.
+  using field = std::pair<counter, int>;
+  const auto define = [&](const char* name, const std::vector<field>& fields) {
+    table.define(name, [=](decoder& d) -> action {
+      return [fields, counts = d.immediate()](wave& w) {
+        for (const auto& [stream, bit] : fields) wait_for(w, stream, (counts >> bit) & 63);
+      };
+    });
   };
+  define("s_wait_dscnt", {{counter::lds, 0}});
+  define("s_wait_loadcnt", {{counter::load, 0}});
+  define("s_wait_storecnt", {{counter::store, 0}});
+  define("s_wait_kmcnt", {{counter::scalar, 0}});
+  define("s_wait_tensorcnt", {{counter::tensor, 0}});
+  define("s_wait_loadcnt_dscnt", {{counter::load, 8}, {counter::lds, 0}});
+  define("s_wait_storecnt_dscnt", {{counter::store, 8}, {counter::lds, 0}});
+  // Copies in and copies out finish in no order among each other, so all that are left may be of
+  // either kind.
+  define("s_wait_asynccnt", {{counter::copy_in, 0}, {counter::copy_out, 0}});
+  table.define("s_wait_idle", [](decoder& /*d*/) -> action { return wait_for_all; });
 }
 
 barrier_kind kind_of(int id) {
@@ -129,15 +134,16 @@ std::pair<int, unsigned> barrier_operand(const wave& w, const operand& from) {
   return {static_cast<int>(m0 & 31), (m0 >> 16) & 63};
 }
 
-action bind_barrier(const machine_instruction& code) {
-  const std::string& name = code.parsed.mnemonic;
-  if (name == "s_barrier_wait") {
-    const int id = static_cast<std::int16_t>(code.first_word);
+void define_barriers(registry& table) {
+  table.define("s_barrier_wait", [](decoder& d) -> action {
+    const int id = static_cast<std::int16_t>(d.immediate());
     if (id < 0 && id != workgroup_barrier && id != cluster_barrier)
-      throw unsupported("this barrier");
+      throw unsupported(fmt::format("barrier {}", id));
     return [id](wave& w) { wait_on_barrier(w, id); };
-  }
-  if (name == "s_barrier_leave") {
+  });
+  table.define("s_barrier_leave", [](decoder& d) -> action {
+    d.skip_operands();
+    d.writes(scalar_operand(scalar::scc));
     return [](wave& w) {
       const int id = std::exchange(w.joined, 0);
       if (id == 0) return;
@@ -146,38 +152,42 @@ action bind_barrier(const machine_instruction& code) {
       w.sgprs[scalar::scc] = barrier.expected == 0 ? 1 : 0;
       end_phase_if_due(w, id);
     };
-  }
-  if (!name.starts_with("s_barrier_")) return {};
-  const operand which = parse_operand(code.parsed.operands.at(0));
-  if (name == "s_barrier_init") {
-    return [which](wave& w) {
+  });
+  table.define("s_barrier_init", [](decoder& d) -> action {
+    d.reads(scalar_operand(scalar::m0));
+    return [which = d.source()](wave& w) {
       const int id = barrier_operand(w, which).first;
       if (id < 1) w.stop_unsupported("initialising a barrier that is not named");
       barrier_of(w, id) = {.expected = (w.sgprs[scalar::m0] >> 16) & 63};
       if (w.home.checks) w.home.checks->initialise_barrier(w, id);
     };
-  }
-  if (name == "s_barrier_join") {
-    return [which](wave& w) {
+  });
+  table.define("s_barrier_join", [](decoder& d) -> action {
+    return [which = d.source()](wave& w) {
       const int id = barrier_operand(w, which).first;
       if (id != 0) barrier_of(w, id);
       if (id != w.joined) w.woken[static_cast<int>(barrier_kind::named)] = false;
       if (w.home.checks && id > 0 && id != w.joined) w.home.checks->join(w, id);
       w.joined = id;
     };
+  });
+  for (const bool tells : {false, true}) {
+    table.define(tells ? "s_barrier_signal_isfirst" : "s_barrier_signal",
+                 [=](decoder& d) -> action {
+                   if (tells) d.writes(scalar_operand(scalar::scc));
+                   return [which = d.source(), tells](wave& w) {
+                     const auto [id, count] = barrier_operand(w, which);
+                     const bool first = signal(w, id, count);
+                     if (tells) w.sgprs[scalar::scc] = first ? 1 : 0;
+                   };
+                 });
   }
-  return [which, tells = name == "s_barrier_signal_isfirst"](wave& w) {
-    const auto [id, count] = barrier_operand(w, which);
-    const bool first = signal(w, id, count);
-    if (tells) w.sgprs[scalar::scc] = first ? 1 : 0;
-  };
 }
 
 }  // namespace
 
 void end_wave(wave& w) {
-  for (int stream = 0; stream < counter_count; ++stream)
-    wait_for(w, static_cast<counter>(stream), 0);
+  wait_for_all(w);
   w.state = wave::status::ended;
   w.trace("wave", 0);
   w.vgprs = {};
@@ -194,9 +204,13 @@ void end_wave(wave& w) {
   if (--w.group.live_waves == 0) leave(cluster_barrier, w.group.rank);
 }
 
-action bind_synchronisation(const machine_instruction& code) {
-  if (action found = bind_wait(code)) return found;
-  return bind_barrier(code);
+void define_synchronisation(registry& table) {
+  define_waits(table);
+  define_barriers(table);
+  table.define("s_endpgm", [](decoder& d) -> action {
+    d.immediate();
+    return end_wave;
+  });
 }
 
 }  // namespace tdm::sim

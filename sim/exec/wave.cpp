@@ -68,10 +68,23 @@ wave::wave(cluster& of, workgroup& in, unsigned number)
   scratch.assign(std::size_t{lane_count} *
                      (kernel.scratch_bytes + (kernel.dynamic_stack ? dynamic_stack_bytes : 0)),
                  poison_byte);
-  mode = (kernel.rsrc1 >> 12) & 0xff;
   set_user_registers(*this, of.owner);
   set_identity(*this, of.shape);
   at = of.shape.code->instruction_at(kernel.entry);
+  constexpr int fp16_overflow_bit = 26;
+  set_mode(((kernel.rsrc1 >> 12) & 0xff) |
+           (((kernel.rsrc1 >> fp16_overflow_bit) & 1) != 0 ? wave_mode::fp16_overflow : 0));
+  if ((kernel.rsrc2 >> 24) != 0) stop_unsupported("traps on floating-point and integer exceptions");
+}
+
+void wave::set_mode(std::uint32_t bits) {
+  if (const std::uint32_t unknown = bits & ~wave_mode::known; unknown != 0)
+    stop_unsupported(fmt::format("bit {} of the MODE register", std::countr_zero(unknown)));
+  sgprs[scalar::mode] = bits;
+  const auto bank = [&](int field) {
+    return static_cast<int>((bits >> (wave_mode::banks_shift + 2 * field)) % 4 * 256);
+  };
+  banks = {bank(1), bank(2), bank(3), bank(0), 0};
 }
 
 lanes<std::uint32_t> wave::read_lanes(const operand& from, int offset) {
@@ -102,13 +115,13 @@ site wave::here(std::string what) const {
   return {std::move(what), &home.shape, at, group.id, index, barriers_passed};
 }
 
-void wave::report(std::string id, severity level, std::string message, std::string fix) const {
-  if (!home.owner.findings->is_new(id, at, nullptr)) return;
-  home.owner.findings->add({std::move(id), level, std::move(message), {here()}, std::move(fix)});
+void wave::report(finding_id id, severity level, std::string message, std::string fix) const {
+  if (!home.owner.findings->is_new(id.name, at, nullptr)) return;
+  home.owner.findings->add({id, level, std::move(message), {here()}, std::move(fix)});
 }
 
-void wave::stop_with(std::string id, std::string message, std::string fix) const {
-  throw stop{{std::move(id), severity::error, std::move(message), {here()}, std::move(fix)}};
+void wave::stop_with(finding_id id, std::string message, std::string fix) const {
+  throw stop{{id, severity::error, std::move(message), {here()}, std::move(fix)}};
 }
 
 void wave::stop_unsupported(const std::string& what) const {

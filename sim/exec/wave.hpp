@@ -2,19 +2,17 @@
 #pragma once
 
 #include <deque>
+#include <span>
 
 #include "sim/check/finding.hpp"
 #include "sim/exec/launch.hpp"
-#include "tdm/descriptor.hpp"
+#include "sim/exec/mode.hpp"
 
 namespace tdm::sim {
 
 struct cluster;
+struct knowledge;
 struct workgroup;
-
-/// A wave's memory operations fall into these streams. Each is waited for on its own counter.
-enum class counter : std::uint8_t { lds, load, store, scalar, tensor };
-inline constexpr int counter_count = 5;
 
 enum class barrier_kind : std::uint8_t { workgroup, cluster, named };
 
@@ -22,13 +20,26 @@ enum class barrier_kind : std::uint8_t { workgroup, cluster, named };
 inline constexpr std::uint64_t shared_aperture = std::uint64_t{1} << 60;
 inline constexpr std::uint64_t scratch_aperture = std::uint64_t{1} << 61;
 
+/// Bytes that lie together both in LDS and in global memory.
+struct copy_run {
+  unsigned char* global;  ///< Null for zeros.
+  std::uint32_t lds;
+  std::uint32_t bytes;
+};
+
+/// A tensor instruction or a per-lane copy that has been issued, and has not moved its bytes yet.
 struct pending_transfer {
-  descriptor_fields fields;
+  counter stream;
   direction way;
-  std::uint32_t number;  ///< Among the wave's transfers, from 1.
-  const instruction* at;
-  std::uint64_t issued_at;
+  std::vector<copy_run> runs{};
+  std::vector<std::uint32_t> arrivals{};  ///< The LDS barriers on which it arrives when it is done.
+  bool traced = true;
+  std::uint32_t number = 0;  ///< In its stream, from 1.
+  const instruction* at = nullptr;
+  std::uint64_t issued_at = 0;
   int barrier_reads = 0;
+  /// What its wave knew as it was issued, which the arrivals pass on.
+  std::shared_ptr<const knowledge> known{};
 };
 
 struct wave {
@@ -46,6 +57,11 @@ struct wave {
     const std::size_t number = of.index + offset + banks[static_cast<int>(of.bank)];
     if (of.is != operand::kind::vector || number >= vgprs.size()) stop_on_register(number);
     return vgprs[number];
+  }
+
+  /// All the registers of an operand.
+  std::span<lanes<std::uint32_t>> vgprs_of(const operand& of) {
+    return {&vgpr(of), &vgpr(of, of.registers - 1) + 1};
   }
 
   [[nodiscard]] std::uint32_t read32(const operand& from, int offset = 0) const {
@@ -72,8 +88,13 @@ struct wave {
     write32(to, static_cast<std::uint32_t>(value >> 32), 1);
   }
 
-  [[nodiscard]] bool flushes_f32_inputs() const { return (mode & 0x10) == 0; }
-  [[nodiscard]] bool flushes_f32_results() const { return (mode & 0x20) == 0; }
+  [[nodiscard]] wave_mode mode() const { return {sgprs[scalar::mode]}; }
+  /// Stops the run for a bit whose meaning the simulator does not have.
+  void set_mode(std::uint32_t bits);
+
+  std::deque<pending_transfer>& pending(counter stream) {
+    return transfers[static_cast<int>(stream) - static_cast<int>(counter::tensor)];
+  }
 
   /// Counts one more operation of a stream, and returns its number.
   std::uint32_t count(counter stream) { return ++issued[static_cast<int>(stream)]; }
@@ -93,8 +114,8 @@ struct wave {
 
   /// The current instruction, for a report.
   [[nodiscard]] site here(std::string what = {}) const;
-  void report(std::string id, severity level, std::string message, std::string fix) const;
-  [[noreturn]] void stop_with(std::string id, std::string message, std::string fix) const;
+  void report(finding_id id, severity level, std::string message, std::string fix) const;
+  [[noreturn]] void stop_with(finding_id id, std::string message, std::string fix) const;
   [[noreturn]] void stop_unsupported(const std::string& what) const;
   [[noreturn]] void stop_on_register(std::size_t number) const;
   void trace(const char* name, std::uint64_t start) const;
@@ -110,12 +131,11 @@ struct wave {
   std::array<std::uint32_t, scalar::count> sgprs{};
   std::vector<lanes<std::uint32_t>> vgprs;
   std::array<int, 5> banks{};  ///< By `role`.
-  std::uint32_t mode = 0;
   std::vector<unsigned char> scratch;
 
   std::array<std::uint32_t, counter_count> issued{};
-  std::deque<pending_transfer> transfers;
-  std::uint32_t transfers_waited = 0;
+  std::array<std::uint32_t, counter_count> waited{};  ///< How many of each are known to be done.
+  std::array<std::deque<pending_transfer>, 3> transfers;  ///< For the last three counters.
 
   int joined = 0;               ///< The named barrier that it would wait on.
   std::array<bool, 3> woken{};  ///< By `barrier_kind`: a phase has ended since it last waited.

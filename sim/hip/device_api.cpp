@@ -37,12 +37,14 @@ int revision() { return state().chip.settings().is_a0() ? 0 : 1; }
 template <class Properties>
 hipError_t describe(Properties* properties, int ordinal) {
   Properties all{};
-  std::snprintf(all.name, sizeof all.name, "tdm simulator");
+  std::snprintf(all.name, sizeof all.name, "%s", state().chip.settings().device_name.c_str());
   std::snprintf(all.gcnArchName, sizeof all.gcnArchName, "gfx1250");
   all.major = 12;
   all.minor = 5;
   all.totalGlobalMem = memory_bytes;
   all.sharedMemPerBlock = all.maxSharedMemoryPerMultiProcessor = limits::gfx1250_lds_bytes;
+  all.regsPerBlock = 4 * 1024 * lane_count;
+  all.cooperativeLaunch = 1;
   all.warpSize = lane_count;
   all.maxThreadsPerBlock = all.maxThreadsDim[0] = all.maxThreadsDim[1] = all.maxThreadsDim[2] =
       1024;
@@ -64,7 +66,7 @@ struct hip5_properties {
   char name[256];
   std::size_t totalGlobalMem;
   std::size_t sharedMemPerBlock;
-  char gap0[4];
+  int regsPerBlock;
   int warpSize;
   int maxThreadsPerBlock;
   int maxThreadsDim[3];
@@ -78,9 +80,11 @@ struct hip5_properties {
   std::size_t maxSharedMemoryPerMultiProcessor;
   char gap4[12];
   char gcnArchName[256];
-  char gap5[116];
+  char gap5[4];
+  int cooperativeLaunch;
+  char gap6[108];
   int asicRevision;
-  char gap6[20];
+  char gap7[20];
 };
 static_assert(sizeof(hip5_properties) == 792 && sizeof(hipDeviceProp_t) == 1472);
 

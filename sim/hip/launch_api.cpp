@@ -230,15 +230,50 @@ hipError_t hipModuleLoadData(hipModule_t* handle, const void* image) {
   });
 }
 
-hipError_t hipModuleLoad(hipModule_t* handle, const char* path) {
+hipError_t tdm::sim::hip::load_module(hipModule_t* handle, const char* bytes, std::size_t size) {
   return call([&](runtime& r) {
+    *handle = reinterpret_cast<hipModule_t>(&registered().modules.emplace_back(
+        module{nullptr, r.chip.load(find_code_objects(std::string_view(bytes, size))), {}}));
+    return hipSuccess;
+  });
+}
+
+hipError_t hipModuleLoad(hipModule_t* handle, const char* path) {
+  return call([&](runtime&) {
     std::ifstream file(path, std::ios::binary);
     if (!file) return hipErrorFileNotFound;
     const std::string bytes(std::istreambuf_iterator<char>(file), {});
-    *handle = reinterpret_cast<hipModule_t>(&registered().modules.emplace_back(
-        module{nullptr, r.chip.load(find_code_objects(bytes)), {}}));
+    return load_module(handle, bytes.data(), bytes.size());
+  });
+}
+
+/// The options are for compiling, and a code object is compiled already.
+hipError_t hipModuleLoadDataEx(hipModule_t* handle, const void* image, unsigned /*option_count*/,
+                               hipJitOption* /*options*/, void** /*values*/) {
+  return hipModuleLoadData(handle, image);
+}
+
+hipError_t hipFuncGetAttribute(int* value, hipFunction_attribute which, hipFunction_t function) {
+  return call([&](runtime&) {
+    const kernel_info& kernel = *reinterpret_cast<kernel_handle*>(function)->info;
+    const std::map<hipFunction_attribute, unsigned> known{
+        {HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, kernel.max_threads},
+        {HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, kernel.lds_bytes},
+        {HIP_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, kernel.scratch_bytes},
+        {HIP_FUNC_ATTRIBUTE_NUM_REGS, kernel.vgprs}};
+    if (!known.contains(which)) return hipErrorInvalidValue;
+    *value = static_cast<int>(known.at(which));
     return hipSuccess;
   });
+}
+
+/// A grid that does not fit on the chip at once is reported when it waits for itself.
+hipError_t hipModuleLaunchCooperativeKernel(hipFunction_t function, unsigned grid_x,
+                                            unsigned grid_y, unsigned grid_z, unsigned block_x,
+                                            unsigned block_y, unsigned block_z, unsigned lds_bytes,
+                                            hipStream_t stream, void** arguments) {
+  return hipModuleLaunchKernel(function, grid_x, grid_y, grid_z, block_x, block_y, block_z,
+                               lds_bytes, stream, arguments, nullptr);
 }
 
 hipError_t hipModuleUnload(hipModule_t /*handle*/) { return hipSuccess; }
@@ -248,6 +283,10 @@ hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t handle, con
     *function = reinterpret_cast<hipFunction_t>(reinterpret_cast<module*>(handle)->find(name));
     return *function != nullptr ? hipSuccess : hipErrorNotFound;
   });
+}
+
+const std::shared_ptr<program>& tdm::sim::hip::program_of(hipModule_t handle) {
+  return reinterpret_cast<module*>(handle)->loaded();
 }
 
 hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned grid_x, unsigned grid_y,

@@ -19,17 +19,36 @@ void check_range(const void* pointer, std::size_t bytes, bool on_device) {
   }
 }
 
-stream_task copy_task(void* to, const void* from, std::size_t bytes, hipMemcpyKind kind) {
-  return [=](int /*stream*/) {
-    check_range(to, bytes, kind == hipMemcpyHostToDevice || kind == hipMemcpyDeviceToDevice);
-    check_range(from, bytes, kind == hipMemcpyDeviceToHost || kind == hipMemcpyDeviceToDevice);
-    if (bytes != 0) std::memmove(to, from, bytes);
-    return hipSuccess;
-  };
+hipError_t copy(const char* name, void* to, const void* from, std::size_t bytes, hipMemcpyKind kind,
+                hipStream_t stream, bool synchronous) {
+  return call([&](runtime& r) {
+    if (synchronous) refuse_during_capture("a synchronous copy");
+    return enqueue(stream, [=, &chip = r.chip](int number) {
+      check_range(to, bytes, kind == hipMemcpyHostToDevice || kind == hipMemcpyDeviceToDevice);
+      check_range(from, bytes, kind == hipMemcpyDeviceToHost || kind == hipMemcpyDeviceToDevice);
+      if (bytes == 0) return hipSuccess;
+      std::memmove(to, from, bytes);
+      // HIP waits for a copy into memory that is not pinned.
+      const bool pageable = chip.memory().find(reinterpret_cast<std::uintptr_t>(to), 1) == nullptr;
+      chip.note_copy({name, to, from, bytes, synchronous || pageable}, number);
+      return hipSuccess;
+    });
+  });
 }
 
-hipError_t then_wait(hipError_t status, hipStream_t stream) {
-  return status == hipSuccess ? hipStreamSynchronize(stream) : status;
+hipError_t release(const char* name, void* pointer, bool borrowed) {
+  return call([&](runtime& r) {
+    refuse_during_capture("freeing memory");
+    if (pointer == nullptr) return hipSuccess;
+    r.pinned.open();
+    if (!r.chip.free(pointer, borrowed)) {
+      throw tdm::invalid_argument(
+          std::string(name) + " of " +
+          r.chip.memory().describe(reinterpret_cast<std::uintptr_t>(pointer)));
+    }
+    r.pinned.remove(pointer);
+    return hipSuccess;
+  });
 }
 
 }  // namespace
@@ -43,41 +62,66 @@ hipError_t hipMalloc(void** pointer, std::size_t bytes) {
   });
 }
 
-hipError_t hipFree(void* pointer) {
+hipError_t hipHostMalloc(void** pointer, std::size_t bytes, unsigned /*flags*/) {
   return call([&](runtime& r) {
-    refuse_during_capture("freeing memory");
-    if (pointer == nullptr || r.chip.free(pointer)) return hipSuccess;
-    throw tdm::invalid_argument(
-        "hipFree of " + r.chip.memory().describe(reinterpret_cast<std::uintptr_t>(pointer)));
+    const hipError_t status = hipMalloc(pointer, bytes);
+    if (status == hipSuccess && bytes != 0)
+      r.pinned.add(*r.chip.memory().find(reinterpret_cast<std::uintptr_t>(*pointer), bytes));
+    return status;
   });
 }
 
-hipError_t hipHostMalloc(void** pointer, std::size_t bytes, unsigned /*flags*/) {
-  return hipMalloc(pointer, bytes);
+hipError_t hipMallocManaged(void** pointer, std::size_t bytes, unsigned flags) {
+  return hipHostMalloc(pointer, bytes, flags);
 }
-hipError_t hipMallocManaged(void** pointer, std::size_t bytes, unsigned /*flags*/) {
-  return hipMalloc(pointer, bytes);
+
+hipError_t hipHostRegister(void* pointer, std::size_t bytes, unsigned /*flags*/) {
+  return call([&](runtime& r) {
+    return pointer != nullptr && bytes != 0 && r.chip.borrow(pointer, bytes) ? hipSuccess
+                                                                             : hipErrorInvalidValue;
+  });
 }
-hipError_t hipHostFree(void* pointer) { return hipFree(pointer); }
+
+hipError_t hipFree(void* pointer) { return release("hipFree", pointer, false); }
+hipError_t hipHostFree(void* pointer) { return release("hipHostFree", pointer, false); }
+hipError_t hipHostUnregister(void* pointer) { return release("hipHostUnregister", pointer, true); }
+
+hipError_t hipHostGetDevicePointer(void** on_device, void* on_host, unsigned /*flags*/) {
+  return call([&](runtime& r) {
+    const auto address = reinterpret_cast<std::uintptr_t>(on_host);
+    if (on_host != nullptr && r.chip.memory().find(address, 0) == nullptr)
+      return hipErrorInvalidValue;
+    *on_device = on_host;
+    return hipSuccess;
+  });
+}
+
+hipError_t hipPointerGetAttribute(void* value, hipPointer_attribute which, void* pointer) {
+  if (which != HIP_POINTER_ATTRIBUTE_DEVICE_POINTER)
+    return call([](runtime&) { return hipErrorInvalidValue; });
+  return hipHostGetDevicePointer(static_cast<void**>(value), pointer, 0);
+}
 
 hipError_t hipMemcpyAsync(void* to, const void* from, std::size_t bytes, hipMemcpyKind kind,
                           hipStream_t stream) {
-  return enqueue(stream, copy_task(to, from, bytes, kind));
+  return copy("hipMemcpyAsync", to, from, bytes, kind, stream, false);
 }
 
 hipError_t hipMemcpyWithStream(void* to, const void* from, std::size_t bytes, hipMemcpyKind kind,
                                hipStream_t stream) {
-  return then_wait(hipMemcpyAsync(to, from, bytes, kind, stream), stream);
+  return copy("hipMemcpyWithStream", to, from, bytes, kind, stream, true);
 }
 
 hipError_t hipMemcpy(void* to, const void* from, std::size_t bytes, hipMemcpyKind kind) {
-  return hipMemcpyWithStream(to, from, bytes, kind, nullptr);
+  return copy("hipMemcpy", to, from, bytes, kind, nullptr, true);
 }
 
 hipError_t hipMemsetAsync(void* to, int value, std::size_t bytes, hipStream_t stream) {
-  return enqueue(stream, [=](int /*stream*/) {
+  return enqueue(stream, [=](int number) {
     check_range(to, bytes, true);
-    if (bytes != 0) std::memset(to, value, bytes);
+    if (bytes == 0) return hipSuccess;
+    std::memset(to, value, bytes);
+    state().chip.note_copy({"hipMemset", to, nullptr, bytes, false}, number);
     return hipSuccess;
   });
 }

@@ -1,7 +1,7 @@
 // What the stand-in for the HIP runtime keeps between calls.
 #pragma once
 
-#include "sim/device.hpp"
+#include "sim/hip/pinned_memory.hpp"
 #include "sim/include/hip/hip_runtime_api.h"
 
 #define TDM_HIP_ENTRY extern "C" __attribute__((visibility("default")))
@@ -15,6 +15,7 @@ using graph = std::vector<stream_task>;
 struct runtime {
   std::recursive_mutex mutex;
   device chip;
+  pinned_memory pinned{chip};
   std::map<int, graph> capturing;
   /// After a fault that stopped a launch, as on a real device, until `hipDeviceReset`.
   hipError_t fault = hipSuccess;
@@ -47,6 +48,9 @@ hipError_t call(Body body) {
 /// Throws for a handle that is not a stream.
 int stream_number(hipStream_t stream);
 hipError_t enqueue(hipStream_t stream, stream_task task);
+/// Unlike `hipModuleLoadData`, it knows where the bytes end.
+hipError_t load_module(hipModule_t* handle, const char* bytes, std::size_t size);
+const std::shared_ptr<program>& program_of(hipModule_t handle);
 /// Throws if a stream is being captured, which `what` would break.
 void refuse_during_capture(const char* what);
 /// Once for the program or library that holds `address`.

@@ -21,7 +21,11 @@ hipError_t enqueue(hipStream_t stream, stream_task task) {
       open->second.push_back(std::move(task));
       return hipSuccess;
     }
-    return r.fault != hipSuccess ? r.fault : task(number);
+    if (r.fault != hipSuccess) return r.fault;
+    r.pinned.open();
+    const hipError_t status = task(number);
+    r.pinned.close();
+    return status;
   });
 }
 
@@ -44,6 +48,7 @@ hipError_t synchronise(Wait wait) {
   return call([&](runtime& r) {
     refuse_during_capture("a synchronisation");
     wait(r.chip);
+    r.pinned.close();
     return r.fault;
   });
 }

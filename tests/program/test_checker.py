@@ -1,6 +1,7 @@
 """The simulator's reports, traces and counts."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -9,26 +10,84 @@ from conftest import BUILD, ROOT, example, refusal, source_line, tdm, tdm_json
 HAZARDS = BUILD / "tests/sim/hazards"
 WARNINGS = {
     "barrier-left-open",
+    "cluster-barrier-alone",
+    "divergent-descriptor",
+    "multicast-differs",
+    "prefetch-out-of-bounds",
+    "stale-tile",
+    "transfer-not-acquired",
+    "transfer-not-released",
+    "uses-scratch",
     "cluster-member-left",
     "cluster-shape",
     "mask-too-many",
     "multicast-absent-peer",
     "outstanding-transfers",
 }
+NAMES = tdm("sim", "--", HAZARDS).stdout.split()
+FLAGS = {"absent-on-a0": ["--device-model", "a0"], "endless-loop": ["--max-instructions", 10000]}
 
 
 def report(name, twin="broken", *flags, status=1):
+    flags = [*flags, *FLAGS.get(name, [])]
     return tdm_json("sim", *flags, "--", HAZARDS, name, twin, status=status, cwd=ROOT)
 
 
-@pytest.mark.parametrize("name", tdm("sim", "--", HAZARDS).stdout.split())
+@pytest.mark.parametrize("name", NAMES)
 def test_each_hazard_and_its_mended_twin(name):
     wanted = name.split(".")[0]
     findings = report(name, status=0 if wanted in WARNINGS else 1)["findings"]
     found = next(each for each in findings if each["id"] == wanted)
     assert found["severity"] == ("warning" if wanted in WARNINGS else "error")
-    assert all(site["source"].startswith(("tests/sim/", "gemm/")) for site in found["sites"])
+    in_kernels = [site for site in found["sites"] if "instruction" in site]
+    assert all(site["source"].startswith(("tests/sim/", "gemm/")) for site in in_kernels)
     assert report(name, "mended", "--strict", status=0)["findings"] == []
+
+
+def test_every_id_has_a_hazard_and_a_line_in_the_manual():
+    listing = (ROOT / "sim/finding_ids.hpp").read_text().partition("finding_ids =")[2]
+    ids = set(re.findall(r'"([\w-]+)"', listing))
+    assert len(ids) > 50
+    # This one takes a program that is linked with the real runtime: test_runtime.py has the pair.
+    assert ids - {name.split(".")[0] for name in NAMES} == {"unsupported-call"}
+    manual = (ROOT / "docs/simulator.md").read_text()
+    assert [each for each in ids if f"`{each}`" not in manual] == []
+
+
+def test_an_allowed_finding_is_counted_and_does_not_fail():
+    allowed = report("lds-race", "broken", "--strict", "--allow", "lds-race", status=0)
+    assert (allowed["errors"], allowed["suppressed"]) == (0, 1)
+    printed = tdm("sim", "--allow", "lds-race", "--", HAZARDS, "lds-race", "broken").stderr
+    assert printed == "tdm sim: suppressed findings: 1\n"
+    assert report("lds-race", "broken", "--allow", "lane-race")["errors"] == 1
+    # What stops the run leaves a wrong result, whatever the user thinks of it.
+    assert report("out-of-bounds", "broken", "--allow", "out-of-bounds")["errors"] == 1
+    assert "'lds_race'" in refusal("sim", "--allow", "lds_race", "--", HAZARDS)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "status"),
+    [("", 0), ("two_writers", 0), ("lds_hazards.hip:*", 0), ("other_kernel", 1)],
+)
+def test_a_suppression_file_names_kernels_and_lines(pattern, status):
+    file = Path("judged.txt").resolve()
+    file.write_bytes(f"\ufeff# Judged harmless.\r\n\r\nlds-race  {pattern} \r\n".encode())
+    assert report("lds-race", "broken", "--suppressions", file, status=status)["errors"] == status
+
+
+def test_a_suppression_file_is_checked():
+    Path("judged.txt").write_text("lds-race\nrace kernel\n")
+    assert "judged.txt:2" in refusal("sim", "--suppressions", "judged.txt", "--", HAZARDS)
+
+
+def test_advice_fits_the_fault():
+    (found,) = report("unfinished-global-write.two-writers")["findings"]
+    assert "its own rows" in found["fix"]
+    (found,) = report("register-before-wait")["findings"]
+    assert [site["what"] for site in found["sites"]] == ["loads v21", "reads v21"]
+    assert "s_wait_loadcnt 0" in found["fix"]
+    (found,) = report("concurrent-launches.copy")["findings"]
+    assert "hipMemcpyAsync on stream 2 reads bytes 0 to 127" in found["text"]
 
 
 def test_strict_makes_a_warning_fail():
@@ -43,6 +102,7 @@ def test_a_race_names_both_sides_once():
     assert read["what"] == "reads LDS bytes 128 to 255"
     assert "sum +=" in source_line(read)
     assert "async_load" in source_line(load)
+    assert re.search(r"through async_load.*\n +called from examples/08_broken", found["text"])
 
 
 def test_a_hang_says_what_never_arrived():
@@ -61,6 +121,8 @@ def test_bytes_land_late_even_unchecked():
 
 def test_the_programs_own_status_passes_through():
     tdm("sim", "--", "sh", "-c", "exit 7", status=7)
+    assert "ended by signal 11" in tdm("sim", "--", "sh", "-c", "kill -SEGV $$", status=139).stderr
+    assert "signal" not in tdm("sim", "--", "sh", "-c", "exit 139", status=139).stderr
     assert "absent" in refusal("sim", "--", "./absent")
 
 
@@ -70,6 +132,8 @@ def test_the_summary_counts_bytes():
     assert kernel["bytes"]["lds_load"] == 3 * 7 * 32 * 32 * 4
     # A column of floats with a pitch of 144 bytes meets each bank twice.
     assert kernel["bank_conflicts"] == 3 * 7 * 32
+    assert all("02_transpose.hip:" in line for line in kernel["bank_conflicts_by_source"])
+    assert sum(kernel["bank_conflicts_by_source"].values()) == 3 * 7 * 32
 
 
 def test_the_trace_has_each_transfer_within_its_wave():

@@ -163,3 +163,12 @@ def test_device_models(flags):
         assert tdm("sim", *command, "facts", 48).stdout == f"64 20 0 48 {revision} {revision}"
         assert ("in clusters" in errors(*command, "cluster", 2)) == (model != "b0")
         assert ("revision A0" in errors(*command, "product", 0)) == (model == "a0")
+
+
+def test_the_library_keeps_its_llvm_to_itself():
+    exported = run(f"{TOOLS['llvm']}/llvm-nm", "-Dj", "--defined-only", STAND_IN).stdout.split()
+    assert "hipMalloc" in exported
+    assert [name for name in exported if not name.lstrip("_").startswith("hip")] == [
+        "tdm_sim_error_count"
+    ]
+    assert "LLVM" not in run(f"{TOOLS['llvm']}/llvm-readelf", "-d", STAND_IN).stdout

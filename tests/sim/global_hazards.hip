@@ -36,6 +36,30 @@ TDM_KERNEL void hand_over(bool mended, int* memory) {
   result(memory) = memory[lane_id()];
 }
 
+/// The same hand-over, with a tensor store on one side and a tensor load on the other.
+template <lacking Fault>
+TDM_KERNEL void hand_over_by_transfers(bool mended, int* memory) {
+  int* const flag = memory + 32;
+  row::buffer& tile = shared<row::buffer>();
+  if (workgroup_id().x == 1) {
+    tile(0, lane_id()) = 7;
+    fence_lds();
+    rows_of(memory).async_store(tile);
+    wait_stores();
+    if (mended || Fault != lacking::release) __builtin_amdgcn_fence(__ATOMIC_RELEASE, "agent");
+    if (lane_id() == 0) __scoped_atomic_fetch_add(flag, 1, __ATOMIC_RELAXED, __MEMORY_SCOPE_DEVICE);
+    return;
+  }
+  while (__scoped_atomic_load_n(flag, __ATOMIC_RELAXED, __MEMORY_SCOPE_DEVICE) == 0)
+    __builtin_amdgcn_s_sleep(1);
+  if (mended || Fault != lacking::acquire) __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "agent");
+  rows_of(memory).async_load(tile);
+}
+
+TDM_KERNEL void same_row(bool mended, int* memory) {
+  memory[32 * (mended ? workgroup_id().x : 0) + lane_id()] = workgroup_id().x;
+}
+
 TDM_KERNEL
 TDM_CLUSTER(2, 1) void overwritten_while_read(bool mended, int* memory) {
   if (cluster_rank() == 0) result(memory) = memory[lane_id()];
@@ -71,6 +95,9 @@ hazard_list global_hazards() {
           {"missing-acquire", launching(hand_over<lacking::acquire>, 1, 2)},
           {"atomic-scope", launching(hand_over<lacking::scope>, 1, 2)},
           {"endless-poll.flag", launching(hand_over<lacking::flag>, 1, 2)},
+          {"unfinished-global-write.two-writers", launching(same_row, 1, 2)},
+          {"transfer-not-released", launching(hand_over_by_transfers<lacking::release>, 1, 2)},
+          {"transfer-not-acquired", launching(hand_over_by_transfers<lacking::acquire>, 1, 2)},
           {"global-race", launching(overwritten_while_read, 1, 2)},
           {"out-of-bounds", launching(past_the_allocation)},
           {"out-of-bounds.transfer", launching(transfer_past_the_allocation)},

@@ -13,6 +13,8 @@ using hazard_list = std::map<std::string, std::function<void(bool mended)>>;
 hazard_list lds_hazards();
 hazard_list barrier_hazards();
 hazard_list global_hazards();
+hazard_list host_hazards();
+hazard_list wave_hazards();
 
 using row = tdm::window<int, tdm::tile<1, 32>>;
 using hazard_kernel = void (*)(bool mended, int* memory);

@@ -45,6 +45,17 @@ enum hipDeviceAttribute_t : int {
 
 enum hipFuncAttribute : int { hipFuncAttributeMaxDynamicSharedMemorySize = 8 };
 
+enum hipFunction_attribute : int {
+  HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 0,
+  HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES = 1,
+  HIP_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES = 3,
+  HIP_FUNC_ATTRIBUTE_NUM_REGS = 4,
+};
+
+enum hipPointer_attribute : int { HIP_POINTER_ATTRIBUTE_DEVICE_POINTER = 3 };
+enum hipJitOption : int;
+enum hipDriverProcAddressQueryResult : int;
+
 enum hipStreamCaptureMode {
   hipStreamCaptureModeGlobal,
   hipStreamCaptureModeThreadLocal,
@@ -77,7 +88,7 @@ struct hipDeviceProp_t {
   char gap0[32];
   std::size_t totalGlobalMem;
   std::size_t sharedMemPerBlock;
-  char gap1[4];
+  int regsPerBlock;
   int warpSize;
   char gap2[8];
   int maxThreadsPerBlock;
@@ -89,12 +100,14 @@ struct hipDeviceProp_t {
   int multiProcessorCount;
   char gap5[232];
   int maxThreadsPerMultiProcessor;
-  char gap6[144];
+  char gap6[60];
+  int cooperativeLaunch;
+  char gap7[80];
   int clusterLaunch;
-  char gap7[384];
+  char gap8[384];
   char gcnArchName[256];
   std::size_t maxSharedMemoryPerMultiProcessor;
-  char gap8[44];
+  char gap9[44];
   int asicRevision;
 };
 
@@ -121,6 +134,8 @@ const char* hipGetErrorName(hipError_t status);
 const char* hipGetErrorString(hipError_t status);
 hipError_t hipRuntimeGetVersion(int* version);
 hipError_t hipDriverGetVersion(int* version);
+hipError_t hipGetProcAddress(const char* name, void** function, int version, std::uint64_t flags,
+                             hipDriverProcAddressQueryResult* found);
 
 hipError_t hipGetDeviceCount(int* count);
 hipError_t hipGetDevice(int* ordinal);
@@ -137,6 +152,10 @@ hipError_t hipMallocManaged(void** pointer, std::size_t bytes, unsigned flags = 
 hipError_t hipHostMalloc(void** pointer, std::size_t bytes, unsigned flags = 0);
 hipError_t hipFree(void* pointer);
 hipError_t hipHostFree(void* pointer);
+hipError_t hipHostRegister(void* pointer, std::size_t bytes, unsigned flags);
+hipError_t hipHostUnregister(void* pointer);
+hipError_t hipHostGetDevicePointer(void** on_device, void* on_host, unsigned flags);
+hipError_t hipPointerGetAttribute(void* value, hipPointer_attribute which, void* pointer);
 hipError_t hipMemcpy(void* to, const void* from, std::size_t bytes, hipMemcpyKind kind);
 hipError_t hipMemcpyAsync(void* to, const void* from, std::size_t bytes, hipMemcpyKind kind,
                           hipStream_t stream = nullptr);
@@ -181,6 +200,13 @@ hipError_t hipLaunchKernel(const void* stub, dim3 grid, dim3 block, void** argum
                            std::size_t lds_bytes = 0, hipStream_t stream = nullptr);
 hipError_t hipModuleLoad(hipModule_t* handle, const char* path);
 hipError_t hipModuleLoadData(hipModule_t* handle, const void* image);
+hipError_t hipModuleLoadDataEx(hipModule_t* handle, const void* image, unsigned option_count,
+                               hipJitOption* options, void** values);
+hipError_t hipFuncGetAttribute(int* value, hipFunction_attribute which, hipFunction_t function);
+hipError_t hipModuleLaunchCooperativeKernel(hipFunction_t function, unsigned grid_x,
+                                            unsigned grid_y, unsigned grid_z, unsigned block_x,
+                                            unsigned block_y, unsigned block_z, unsigned lds_bytes,
+                                            hipStream_t stream, void** arguments);
 hipError_t hipModuleUnload(hipModule_t handle);
 hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t handle, const char* name);
 hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned grid_x, unsigned grid_y,

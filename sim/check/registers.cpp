@@ -1,0 +1,137 @@
+#include "sim/check/registers.hpp"
+
+#include <fmt/format.h>
+
+#include "sim/exec/cluster.hpp"
+
+namespace tdm::sim {
+namespace {
+
+/// A counter has 6 bits, and the hardware stalls before it would overflow.
+constexpr std::uint32_t most_outstanding = 63;
+
+site site_of(const wave& w, const instruction* at, std::string what) {
+  site where = w.here(std::move(what));
+  where.at = at;
+  return where;
+}
+
+}  // namespace
+
+register_checker::register_checker(const kernel_info& kernel)
+    : states_(scalar::count + wave::granted_vgprs(kernel)) {}
+
+std::span<register_checker::register_state> register_checker::states_of(
+    const wave& w, const register_range& range) {
+  const std::size_t first =
+      range.first + (range.vector ? scalar::count + w.banks[static_cast<int>(range.bank)] : 0);
+  // The instruction itself stops the run for a register that the wave does not have.
+  if (first + range.count > states_.size()) return {};
+  return {&states_[first], range.count};
+}
+
+void register_checker::check_loaded(const wave& w, const register_range& range, bool writes) {
+  for (register_state& state : states_of(w, range)) {
+    if (state.load == nullptr) continue;
+    const counter stream = *state.load->traits.loads_on;
+    const int index = static_cast<int>(stream);
+    const bool in_order = stream != counter::scalar;
+    if (state.number <= w.waited[index] ||
+        (in_order && w.issued[index] - state.number >= most_outstanding)) {
+      state.load = nullptr;
+      continue;
+    }
+    if ((static_cast<int>(state.part) & static_cast<int>(range.part)) == 0) continue;
+    if (writes && in_order && w.at->traits.loads_on == stream) continue;
+    if (!w.home.owner.findings->is_new("register", state.load, w.at)) continue;
+    constexpr const char* waits[] = {"s_wait_dscnt", "s_wait_loadcnt", "", "s_wait_kmcnt"};
+    const auto number = &state - states_.data();
+    const std::string name =
+        range.vector ? fmt::format("v{}", number - scalar::count) : fmt::format("s{}", number);
+    w.home.owner.findings->add(
+        {"register-before-wait",
+         severity::error,
+         "a register is used before its load was waited for",
+         {site_of(w, state.load, "loads " + name), w.here((writes ? "writes " : "reads ") + name)},
+         fmt::format("put {} {} before the use", waits[index],
+                     in_order ? w.issued[index] - state.number : 0)});
+  }
+}
+
+const register_checker::dissent* register_checker::dissent_in_sources(const wave& w) const {
+  if (disputed_.none()) return nullptr;
+  for (const register_range& range : w.at->reads) {
+    for (int i = range.first; !range.vector && i < range.first + range.count; ++i) {
+      if (disputed_[i] && ((w.exec() >> dissents_[i].lane) & 1) != 0) return &dissents_[i];
+    }
+  }
+  return nullptr;
+}
+
+void register_checker::before(wave& w) {
+  const instruction& now = *w.at;
+  for (const register_range& range : now.reads) check_loaded(w, range, false);
+  for (const register_range& range : now.writes) check_loaded(w, range, true);
+  if (now.traits.absent_on_a0 && w.home.owner.settings->is_a0()) {
+    w.report("absent-on-a0", severity::error, "revision A0 does not have this instruction",
+             "use a scaled 16x16x128 product or one with K = 64, and no E5M3 conversion");
+  }
+  const dissent* const other = now.traits.scalar_arithmetic ? dissent_in_sources(w) : nullptr;
+  if (other == nullptr) return;
+  auto& theirs = second_opinion_.emplace(*other, w.sgprs).second;
+  for (const register_range& range : now.reads) {
+    for (int i = range.first; i < range.first + range.count; ++i) {
+      if (disputed_[i]) w.sgprs[i] = dissents_[i].value;
+    }
+  }
+  now.run(w);
+  std::swap(w.sgprs, theirs);
+}
+
+void register_checker::note_dissent(wave& w) {
+  const register_range& from = w.at->reads[0];
+  const int to = w.at->writes[0].first;
+  const auto& values = w.vgprs[from.first + w.banks[static_cast<int>(from.bank)]];
+  // Lanes that did not take part in making the value hold leftovers, and have no say.
+  for_each_lane(w.exec() & states_of(w, from)[0].written_lanes, [&](int lane) {
+    if (values[lane] == w.sgprs[to]) return;
+    disputed_[to] = true;
+    dissents_[to] = {w.at, lane, values[lane]};
+  });
+}
+
+void register_checker::after(wave& w) {
+  const instruction& now = *w.at;
+  const std::optional<counter> stream = now.traits.loads_on;
+  for (const register_range& range : now.writes) {
+    if (range.vector && w.exec() == 0) continue;
+    for (register_state& state : states_of(w, range)) {
+      state.written_lanes = w.exec();
+      if (stream) state = {&now, w.issued[static_cast<int>(*stream)], range.part, w.exec()};
+    }
+    for (int i = range.first; !range.vector && i < range.first + range.count; ++i) {
+      disputed_[i] = second_opinion_ && second_opinion_->second[i] != w.sgprs[i];
+      if (!disputed_[i]) continue;
+      dissents_[i] = second_opinion_->first;
+      dissents_[i].value = second_opinion_->second[i];
+    }
+  }
+  second_opinion_.reset();
+  if (now.traits.reads_first_lane && !now.writes.empty()) note_dissent(w);
+}
+
+void register_checker::check_descriptor_is_uniform(const wave& w) const {
+  const dissent* const other = dissent_in_sources(w);
+  if (other == nullptr || !w.home.owner.findings->is_new("divergent", other->chosen_at, w.at))
+    return;
+  w.home.owner.findings->add(
+      {"divergent-descriptor",
+       severity::warning,
+       "the lanes of a wave ask for different transfers, and only that of the first is made",
+       {site_of(w, other->chosen_at, fmt::format("drops the value of lane {}", other->lane)),
+        w.here("issues the transfer")},
+       "compute origins, bounds and addresses from what all lanes agree on; to choose one lane's "
+       "value on purpose, use readlane"});
+}
+
+}  // namespace tdm::sim

@@ -1,0 +1,49 @@
+// Watches one wave's registers, by the lists that each instruction carries.
+#pragma once
+
+#include <bitset>
+
+#include "sim/exec/wave.hpp"
+
+namespace tdm::sim {
+
+class register_checker {
+ public:
+  explicit register_checker(const kernel_info& kernel);
+
+  /// These go round each instruction, which is `w.at`.
+  void before(wave& w);
+  void after(wave& w);
+
+  /// For a tensor instruction whose descriptor is live.
+  void check_descriptor_is_uniform(const wave& w) const;
+
+ private:
+  struct register_state {
+    const instruction* load = nullptr;  ///< The last load into it.
+    std::uint32_t number = 0;           ///< That load's, on its counter.
+    halves part = halves::both;
+    std::uint32_t written_lanes = ~0U;  ///< By the last instruction that wrote it.
+  };
+
+  /// `v_readfirstlane_b32` takes one lane's value for the whole wave. Where another lane disagrees,
+  /// scalar arithmetic is repeated on that lane's value, for as long as the results differ.
+  struct dissent {
+    const instruction* chosen_at = nullptr;
+    int lane = 0;
+    std::uint32_t value = 0;
+  };
+
+  std::span<register_state> states_of(const wave& w, const register_range& range);
+  void check_loaded(const wave& w, const register_range& range, bool writes);
+  [[nodiscard]] const dissent* dissent_in_sources(const wave& w) const;
+  void note_dissent(wave& w);
+
+  std::vector<register_state> states_;  ///< The SGPRs, and then the VGPRs.
+  std::bitset<scalar::count> disputed_;
+  std::array<dissent, scalar::count> dissents_{};
+  /// The scalar registers as the current instruction leaves them for the dissenting lane.
+  std::optional<std::pair<dissent, std::array<std::uint32_t, scalar::count>>> second_opinion_;
+};
+
+}  // namespace tdm::sim
