@@ -1,10 +1,14 @@
 #include "harness/conversion.hpp"
 
 #include <fmt/format.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
+
+#include "io/wide_vectors.hpp"
 
 namespace tdm::harness {
 namespace {
@@ -16,6 +20,7 @@ void with_type(data_type type, Body body) {
   type == data_type::f32 ? body(float{}) : type == data_type::f16 ? body(f16{}) : body(bf16{});
 }
 
+TDM_WIDE_VECTORS
 void narrow_into(std::span<const float> values, data_type type, std::uint8_t* out) {
   with_type(type, [&]<class T>(T /*type*/) {
     for (std::size_t i = 0; i < values.size(); ++i) {
@@ -25,6 +30,7 @@ void narrow_into(std::span<const float> values, data_type type, std::uint8_t* ou
   });
 }
 
+TDM_WIDE_VECTORS
 void widen_into(const std::uint8_t* stored, data_type type, std::span<float> values) {
   with_type(type, [&]<class T>(T narrow) {
     for (std::size_t i = 0; i < values.size(); ++i) {
@@ -32,6 +38,46 @@ void widen_into(const std::uint8_t* stored, data_type type, std::span<float> val
       values[i] = static_cast<float>(narrow);
     }
   });
+}
+
+/// Adds the cost of a row, and returns true, if all its values and their changes are finite.
+TDM_WIDE_VECTORS
+bool add_finite_cost(std::span<const float> given, std::span<const float> converted,
+                     conversion_cost& cost) {
+  // Sums side by side, which the compiler turns into SIMD code.
+  constexpr std::size_t width = 16;
+  double changes[width] = {};
+  double sizes[width] = {};
+  const auto add = [&](std::size_t first, std::size_t count) {
+    for (std::size_t j = 0; j < count; ++j) {
+      const double before = given[first + j];
+      const double change = converted[first + j] - before;
+      changes[j] += change * change;
+      sizes[j] += before * before;
+    }
+  };
+  const std::size_t whole = given.size() / width * width;
+  for (std::size_t i = 0; i < whole; i += width) add(i, width);
+  add(whole, given.size() - whole);
+  const double change_squares = std::accumulate(changes, changes + width, 0.0);
+  if (!std::isfinite(change_squares)) return false;
+  int flushed = 0;
+  for (std::size_t i = 0; i < given.size(); ++i)
+    flushed += static_cast<int>(converted[i] == 0) & static_cast<int>(given[i] != 0);
+  cost.flushed += flushed;
+  cost.change_squares += change_squares;
+  cost.given_squares += std::accumulate(sizes, sizes + width, 0.0);
+  return true;
+}
+
+/// Faulting a large operand in, 4 KiB at a time, takes longer than computing it.
+void resize_in_huge_pages(bytes& storage, std::size_t size) {
+  constexpr std::size_t huge_page = std::size_t{2} << 20;
+  storage.reserve(size);
+  void* start = storage.data();
+  if (std::size_t left = size; std::align(huge_page, huge_page, start, left) != nullptr)
+    madvise(start, left / huge_page * huge_page, MADV_HUGEPAGE);
+  storage.resize(size);
 }
 
 /// The normal power of two that brings the largest block's scale just within E4M3.
@@ -62,6 +108,7 @@ std::vector<float> widened(std::span<const std::uint8_t> stored, data_type type)
 
 void conversion_cost::add(std::span<const float> given, std::span<const float> converted,
                           std::string_view operand, std::string_view format) {
+  if (add_finite_cost(given, converted, *this)) return;
   conversion_cost sum = *this;  // A local copy stays in registers.
   for (std::size_t i = 0; i < given.size(); ++i) {
     const double before = given[i];
@@ -95,7 +142,8 @@ stored_operand::stored_operand(const row_source& given, const gemm::problem& p, 
                  p.inputs.block, rounding} {
   const std::int64_t rows = p.batch * (is_a ? p.m : p.n);
   std::vector<float> values(p.k);
-  if (!p.inputs.scaled() || (is_a && p.inputs.quantise_a)) wide.resize(rows * p.k * 2);
+  if (!p.inputs.scaled() || (is_a && p.inputs.quantise_a))
+    resize_in_huge_pages(wide, rows * p.k * 2);
   if (p.inputs.scaled()) {
     quantised.resize(rows * p.k * bits_of(quantiser_.element) / 8);
     scales.resize(rows * p.k / quantiser_.block);

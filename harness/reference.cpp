@@ -4,6 +4,8 @@
 #include <future>
 #include <numbers>
 
+#include "io/wide_vectors.hpp"
+
 namespace tdm::harness {
 namespace {
 
@@ -18,20 +20,21 @@ struct traced_sum {
 
 constexpr std::int64_t trace_step = 64;
 
-#ifdef __x86_64__
-__attribute__((target_clones("avx2", "default")))
-#endif
+TDM_WIDE_VECTORS
 traced_sum traced_dot(const float* a, const float* b, std::int64_t count) {
-  using quad = double __attribute__((vector_size(32)));
   double total = 0;
   double lowest = 0;
   double highest = 0;
   std::int64_t i = 0;
   for (; i + trace_step <= count; i += trace_step) {
-    quad sums{};
-    for (std::int64_t j = i; j < i + trace_step; j += 4)
-      sums += quad{a[j], a[j + 1], a[j + 2], a[j + 3]} * quad{b[j], b[j + 1], b[j + 2], b[j + 3]};
-    total += (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    // The terms are added as a tree, whose levels the compiler turns into SIMD code.
+    double terms[trace_step];
+    for (int j = 0; j < trace_step; ++j) terms[j] = double{a[i + j]} * b[i + j];
+#pragma GCC unroll 6
+    for (int half = trace_step / 2; half > 0; half /= 2) {
+      for (int j = 0; j < half; ++j) terms[j] += terms[j + half];
+    }
+    total += terms[0];
     lowest = total < lowest ? total : lowest;
     highest = total > highest ? total : highest;
   }
@@ -179,22 +182,34 @@ class comparison {
   std::int64_t b_columns_[2] = {};
 };
 
+TDM_WIDE_VECTORS
+void fill_random_row(std::uint64_t seed, bool integers, std::int64_t row, std::span<float> values) {
+  // SplitMix64. The sum of its four 16-bit parts is close enough to normal, and quick.
+  constexpr std::uint64_t increment = 0x9e3779b97f4a7c15;
+  std::uint64_t state = seed * 0xd1342543de82ef95 + row * values.size() * increment;
+  const auto next = [&] {
+    std::uint64_t z = state += increment;
+    z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
+    z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
+    return z ^ (z >> 31);
+  };
+  if (integers) {
+    for (float& value : values) value = static_cast<float>(next() % 5) - 2;
+    return;
+  }
+  for (float& value : values) {
+    const std::uint64_t z = next();
+    const auto sum =
+        static_cast<int>((z & 0xffff) + (z >> 16 & 0xffff) + (z >> 32 & 0xffff) + (z >> 48));
+    value = static_cast<float>(sum - 131070) / 37837;
+  }
+}
+
 }  // namespace
 
 row_source random_rows(std::uint64_t seed, bool integers) {
   return [=](std::int64_t row, std::span<float> values) {
-    // SplitMix64. The sum of its four 16-bit parts is close enough to normal, and quick.
-    constexpr std::uint64_t increment = 0x9e3779b97f4a7c15;
-    std::uint64_t state = seed * 0xd1342543de82ef95 + row * values.size() * increment;
-    for (float& value : values) {
-      std::uint64_t z = state += increment;
-      z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
-      z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
-      z ^= z >> 31;
-      const auto sum =
-          static_cast<int>((z & 0xffff) + (z >> 16 & 0xffff) + (z >> 32 & 0xffff) + (z >> 48));
-      value = integers ? static_cast<float>(z % 5) - 2 : static_cast<float>(sum - 131070) / 37837;
-    }
+    fill_random_row(seed, integers, row, values);
   };
 }
 
