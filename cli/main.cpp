@@ -229,6 +229,8 @@ class command_line {
     c.add_option("--suppressions", sim_.suppressions,
                  "The same for each line 'ID [PATTERN]' of a file")
         ->allow_extra_args(false);
+    c.add_flag("--lockstep", sim_.settings.lockstep,
+               "Keep waves close together, so that a race is reported but seldom does harm");
     c.add_option("--device-model", sim_.settings.device_model,
                  "The chip's revision, or b0 under a runtime without clusters; default b0")
         ->envname(tdm::sim::environment::device_model)

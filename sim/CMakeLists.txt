@@ -11,13 +11,13 @@ add_library(tdm_simulator OBJECT
   device.cpp log.cpp
   check/barrier_checks.cpp check/checker.cpp check/deadlock.cpp check/finding.cpp
   check/global_checks.cpp check/global_history.cpp check/knowledge.cpp check/lds_checks.cpp
-  check/multicast.cpp check/registers.cpp check/shadow.cpp
+  check/multicast.cpp check/registers.cpp check/shadow.cpp check/unwritten.cpp
   decode/decoder.cpp decode/operand.cpp decode/refusals.cpp decode/registry.cpp
   exec/alu.cpp exec/arithmetic.cpp exec/cluster.cpp exec/control.cpp exec/conversions.cpp
   exec/cross_lane.cpp exec/float_operations.cpp exec/global_memory.cpp exec/integer_operations.cpp
   exec/lane_memory.cpp exec/launch.cpp exec/lds.cpp exec/matrix.cpp exec/memory.cpp
   exec/operations.cpp exec/program.cpp exec/scalar_operations.cpp exec/scaled_conversions.cpp
-  exec/synchronisation.cpp exec/transfers.cpp exec/wave.cpp
+  exec/synchronisation.cpp exec/transfers.cpp exec/wave.cpp exec/write_journal.cpp
   hip/device_api.cpp hip/launch_api.cpp hip/lookup_api.cpp hip/memory_api.cpp hip/missing_calls.cpp
   hip/pinned_memory.cpp hip/stream_api.cpp)
 target_link_libraries(tdm_simulator PUBLIC tdm_io Threads::Threads ${CMAKE_DL_LIBS})

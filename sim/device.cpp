@@ -7,6 +7,7 @@
 #include <cstring>
 #include <sstream>
 
+#include "sim/check/unwritten.hpp"
 #include "sim/log.hpp"
 
 namespace tdm::sim {
@@ -24,6 +25,7 @@ options from_environment() {
       value = static_cast<std::decay_t<decltype(value)>>(std::strtoull(text, nullptr, 10));
   };
   read(environment::check, settings.check);
+  read(environment::lockstep, settings.lockstep);
   read(environment::count_conflicts, settings.count_conflicts);
   read(environment::trace, settings.trace);
   read(environment::record_descriptors, settings.record_descriptors);
@@ -233,15 +235,18 @@ bool device::launch(const launch_request& request, int stream) {
   if (settings_.check) checker_.begin(shape);
   if (settings_.check && shape->kernel->scratch_bytes != 0)
     findings_.add(scratch_warning(*shape->kernel));
+  write_journal journal;
   sim::launch running{shape,
                       &settings_,
                       &memory_,
                       &findings_,
                       settings_.check ? &checker_ : nullptr,
                       block.address(),
-                      block.address() + packet};
+                      block.address() + packet,
+                      settings_.check && shape->lds_bytes != 0 ? &journal : nullptr};
   launch_results results = run_launch(running);
   const bool finished = results.finished;
+  judge_unwritten_reads(running, finished);
   memory_.remove(block);
   flush(shape.get(), std::move(results));
   return finished;

@@ -24,6 +24,9 @@ struct options {
   /// What the device calls itself. Code that treats a real card differently can be tested so.
   std::string device_name = "tdm simulator";
   bool check = true;  ///< Look for races and broken rules.
+  /// Waves take short turns. By default each runs far ahead of the others, so that a race does
+  /// harm.
+  bool lockstep = false;
   bool count_conflicts = false;
   bool trace = false;
   bool record_descriptors = false;
@@ -32,7 +35,7 @@ struct options {
   std::uint64_t max_instructions = 200'000'000;
   /// Each launch appends a line of JSON here. If set, a fault that cannot go on ends the process.
   std::string log;
-  std::vector<suppression> allowed;
+  std::vector<suppression> allowed{};
 
   [[nodiscard]] bool is_a0() const { return device_model == "a0"; }
   [[nodiscard]] bool has_clusters() const { return device_model == "b0"; }
@@ -42,6 +45,7 @@ namespace environment {
 inline constexpr const char* device_model = "TDM_SIM_DEVICE_MODEL";
 inline constexpr const char* device_name = "TDM_SIM_DEVICE_NAME";
 inline constexpr const char* check = "TDM_SIM_CHECK";
+inline constexpr const char* lockstep = "TDM_SIM_LOCKSTEP";
 inline constexpr const char* count_conflicts = "TDM_SIM_CONFLICTS";
 inline constexpr const char* trace = "TDM_SIM_TRACE";
 inline constexpr const char* record_descriptors = "TDM_SIM_DESCRIPTORS";

@@ -15,16 +15,15 @@ struct byte_span {
   std::uint64_t bytes;
 };
 
-/// Joins a span to the last one where they touch, and drops a repeat of it.
+/// Joins bytes to a span if they start in it or at its end, and returns whether they did.
+inline bool extend(byte_span& span, std::uint64_t begin, std::uint64_t bytes) {
+  if (begin - span.begin > span.bytes) return false;
+  span.bytes = std::max(span.bytes, begin + bytes - span.begin);
+  return true;
+}
+
 inline void append(std::vector<byte_span>& spans, std::uint64_t begin, std::uint64_t bytes) {
-  if (!spans.empty()) {
-    byte_span& last = spans.back();
-    if (begin >= last.begin && begin <= last.begin + last.bytes) {
-      last.bytes = std::max(last.bytes, begin + bytes - last.begin);
-      return;
-    }
-  }
-  spans.push_back({begin, bytes});
+  if (spans.empty() || !extend(spans.back(), begin, bytes)) spans.push_back({begin, bytes});
 }
 
 struct access_type {

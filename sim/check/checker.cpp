@@ -11,6 +11,7 @@ namespace {
 /// The way to store padded rows is to widen the tile to their pitch, and to put the gaps out of
 /// bounds. That the descriptor still describes the padding does no harm then.
 bool store_skips_its_padding(const descriptor_fields& fields) {
+  if (tile_bytes(fields) <= fields.pad->interval_bytes) return true;
   return fields.tensor_dims[0] * fields.element_bytes <= fields.pad->interval_bytes &&
          fields.tile_dims[0] * fields.element_bytes ==
              fields.pad->interval_bytes + fields.pad->amount_bytes;
@@ -31,9 +32,12 @@ checker::checker(cluster& of)
 std::span<const byte_span> checker::spans_of(std::uint32_t mask,
                                              const lanes<std::uint64_t>& addresses,
                                              unsigned bytes) {
-  spans_.clear();
-  for_each_lane(mask, [&](int lane) { append(spans_, addresses[lane], bytes); });
-  return spans_;
+  std::size_t count = 0;
+  for_each_lane(mask, [&](int lane) {
+    if (count == 0 || !extend(lane_spans_[count - 1], addresses[lane], bytes))
+      lane_spans_[count++] = {addresses[lane], bytes};
+  });
+  return {lane_spans_.data(), count};
 }
 
 access checker::make_access(const wave& w, const access_type& type) const {

@@ -67,6 +67,9 @@ class checker {
     /// A write-back, which takes effect when the store counter has passed it.
     std::deque<std::pair<std::uint32_t, vector_clock>> write_backs;
     std::array<std::uint32_t, counter_count> issued_at_last_wait{};
+    std::array<std::uint32_t, counter_count> issued_at_last_write{};
+    std::map<std::pair<const instruction*, const instruction*>, std::optional<finding>>
+        races_if_it_writes;
     std::uint32_t workgroup_barriers = 0;  ///< How many it has passed.
     bool read_a_tile = false;
     /// By the wave that loaded it, the last tile that this one read again after a barrier.
@@ -105,6 +108,9 @@ class checker {
   void exchange_lds_signals(const wave& w, const access_type& type,
                             std::span<const byte_span> spans);
   std::optional<hazard> judge_global(const access& earlier, const access& later) const;
+  bool put_off(const hazard& what, const access& earlier, const access& later,
+               const allocation& memory, const byte_span& overlap);
+  void note_write(const wave& w);
   void check_stale_tiles();
   void signal_cluster(const wave& w);
   void check_initialised(const wave& w, int id);
@@ -118,6 +124,7 @@ class checker {
   barrier_state cluster_barrier_;
   multicast_matcher multicasts_;
   std::vector<byte_span> spans_;
+  lanes<byte_span> lane_spans_{};
 };
 
 }  // namespace tdm::sim

@@ -60,6 +60,12 @@ class reporter {
   void add(finding found, bool stops = false);
 
   [[nodiscard]] int errors() const { return errors_; }
+  /// Whether `take` would give an error.
+  [[nodiscard]] bool has_recent_error() const {
+    return std::ranges::any_of(recent_, [](const finding& each) {
+      return each.level == severity::error && !each.suppressed;
+    });
+  }
   /// The findings since the last call. Their sites are valid until the next launch.
   std::vector<finding> take();
 

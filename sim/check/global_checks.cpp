@@ -17,6 +17,10 @@ constexpr hazard two_writers{
     "unfinished-global-write", "two waves write the same global bytes in no order",
     "give each its own rows or addresses, or combine with an atomic; if one is meant to overwrite "
     "the other, the first waits for its store and then signals"};
+constexpr hazard same_value{
+    "same-value-race",
+    "two waves write the same global bytes in no order, here with the same value",
+    "let one of them write, or allow this if the values always agree", severity::warning};
 constexpr hazard overwritten{"global-race", "global data is overwritten while it may still be read",
                              "order the two with a barrier or a flag; a reader that meant to see "
                              "this write waits for it first"};
@@ -75,6 +79,8 @@ std::optional<hazard> checker::judge_global(const access& earlier, const access&
   if (seen == visibility::none) {
     if (both_atomic) return too_narrow;
     if (!earlier.writes()) return overwritten;
+    if (later.rewrites && earlier.kind == access_kind::write && !earlier.is_transfer())
+      return same_value;
     return later.kind == access_kind::write && !earlier.same_wave(later) ? two_writers : unfinished;
   }
   if (needed == 0 || !earlier.writes()) return {};
@@ -88,10 +94,37 @@ std::optional<hazard> checker::judge_global(const access& earlier, const access&
   return {};
 }
 
+// Where a Triton block is smaller than its workgroup, the spare waves repeat the loads of the
+// others and store nothing. So in a workgroup, a race on a read counts only once the reading wave
+// writes something.
+bool checker::put_off(const hazard& what, const access& earlier, const access& later,
+                      const allocation& memory, const byte_span& overlap) {
+  const access& read = later.writes() ? earlier : later;
+  if (read.writes() || read.is_transfer() || scope_between(earlier, later) != 0 ||
+      earlier.same_wave(later))
+    return false;
+  wave_state& reader = waves_[read.wave];
+  if (reader.issued_at_last_write[static_cast<int>(read.stream)] >= read.number) return false;
+  const auto [place, fresh] = reader.races_if_it_writes.try_emplace({earlier.at, later.at});
+  if (fresh) place->second = what.between(earlier, later, describe_bytes(memory, overlap));
+  return true;
+}
+
+void checker::note_write(const wave& w) {
+  wave_state& state = waves_[w.rank];
+  state.issued_at_last_write = w.issued;
+  for (auto& [pair, found] : state.races_if_it_writes) {
+    if (cluster_.owner.findings->is_new(found->id.name, pair.first, pair.second))
+      cluster_.owner.findings->add(std::move(*found));
+  }
+  state.races_if_it_writes.clear();
+}
+
 void checker::access_global(const wave& w, const access_type& type,
                             std::span<const byte_span> spans, unsigned lane_bytes) {
   const access now = make_access(w, type);
   wave_state& state = waves_[w.rank];
+  if (now.writes()) note_write(w);
   for (auto rest = spans; !rest.empty();) {
     const allocation* memory = cluster_.owner.memory->find(rest[0].begin, 1);
     const auto inside = static_cast<std::size_t>(
@@ -99,8 +132,11 @@ void checker::access_global(const wave& w, const access_type& type,
             rest, [&](const byte_span& each) { return memory->holds(each.begin, 1); }) -
         rest.begin());
     if (memory->checked()) {
-      global_.record(*memory, rest.first(inside), now,
-                     [&](const access& earlier) { return judge_global(earlier, now); });
+      global_.record(
+          *memory, rest.first(inside), now, [&](const access& earlier, const byte_span& overlap) {
+            const std::optional<hazard> found = judge_global(earlier, now);
+            return found && put_off(*found, earlier, now, *memory, overlap) ? std::nullopt : found;
+          });
     }
     rest = rest.subspan(inside);
   }

@@ -38,6 +38,11 @@ bool still_matters(const access& earlier, const access& now, const std::vector<a
 
 }  // namespace
 
+std::string describe_bytes(const allocation& memory, const byte_span& bytes) {
+  return fmt::format("bytes {} to {} of {}", bytes.begin, bytes.begin + bytes.bytes - 1,
+                     memory.name());
+}
+
 void global_history::begin(std::shared_ptr<const launch_shape> work) {
   signals.clear();
   work_.push_back(std::move(work));
@@ -62,12 +67,10 @@ void global_history::record(const allocation& memory, std::span<const byte_span>
       if (!earlier.writes() && !now.writes()) return;
       const std::optional<hazard> found = earlier.launch != now.launch
                                               ? judge_across_launches(earlier, now)
-                                          : within_launch ? within_launch(earlier)
+                                          : within_launch ? within_launch(earlier, overlap)
                                                           : std::nullopt;
       if (!found || !findings_.is_new(found->id.name, earlier.at, now.at)) return;
-      findings_.add(found->between(earlier, now,
-                                   fmt::format("bytes {} to {} of {}", overlap.begin,
-                                               overlap.begin + overlap.bytes - 1, memory.name())));
+      findings_.add(found->between(earlier, now, describe_bytes(memory, overlap)));
     };
     const auto keep = [&](const access& earlier) {
       if (still_matters(earlier, now, fresh.since)) fresh.since.push_back(earlier);

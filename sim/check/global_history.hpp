@@ -25,6 +25,9 @@ inline bool may_signal(const access_type& each) {
   return each.kind == access_kind::atomic || (each.narrow && each.scope > 0);
 }
 
+/// Some bytes of an allocation, in words. The span counts from its start.
+std::string describe_bytes(const allocation& memory, const byte_span& bytes);
+
 class global_history {
  public:
   explicit global_history(reporter& findings) : findings_(findings) {}
@@ -38,7 +41,8 @@ class global_history {
   }
 
   /// Judges an earlier access of the same launch.
-  using judge = std::function<std::optional<hazard>(const access& earlier)>;
+  using judge =
+      std::function<std::optional<hazard>(const access& earlier, const byte_span& overlap)>;
   /// Reports what the access races with. All spans lie in `memory`.
   void record(const allocation& memory, std::span<const byte_span> spans, const access& now,
               const judge& within_launch = {});

@@ -98,6 +98,7 @@ void checker::record_lds(const wave& w, const access& now, std::span<const byte_
   wave_state& state = waves_[w.rank];
   const vector_clock& finished = state.known.finished;
   reporter& findings = *cluster_.owner.findings;
+  if (now.writes()) note_write(w);
   const auto ordered = [&](const access& earlier) {
     return finished.covers(earlier) || (earlier.slot() == now.slot() && !now.is_transfer());
   };
@@ -134,12 +135,8 @@ void checker::record_lds(const wave& w, const access& now, std::span<const byte_
           if (!reads_a_twin) compare(old.write);
         } else if (now.kind != access_kind::write &&
                    findings.is_new("unwritten", now.at, nullptr)) {
-          findings.add({"unwritten-lds",
-                        severity::error,
-                        "LDS is read before anything has written it",
-                        {now.where(lds_range(overlap))},
-                        "write or load these bytes first; if another wave does, wait for it and "
-                        "pass a barrier"});
+          const std::scoped_lock lock(cluster_.owner.unwritten_mutex);
+          cluster_.owner.unwritten_reads.push_back(now.where(lds_range(overlap)));
         }
         remember_replaced(old, fresh, now);
         fresh.write = now.kind == access_kind::write ? now : old.write;

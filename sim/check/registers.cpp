@@ -16,53 +16,55 @@ site site_of(const wave& w, const instruction* at, std::string what) {
   return where;
 }
 
+[[gnu::noinline]] void report_early_use(const wave& w, const instruction* load, std::size_t number,
+                                        bool writes, std::uint32_t later_loads) {
+  if (!w.home.owner.findings->is_new("register", load, w.at)) return;
+  constexpr const char* waits[] = {"s_wait_dscnt", "s_wait_loadcnt", "", "s_wait_kmcnt"};
+  const std::string name = number >= scalar::count ? fmt::format("v{}", number - scalar::count)
+                                                   : fmt::format("s{}", number);
+  w.home.owner.findings->add(
+      {"register-before-wait",
+       severity::error,
+       "a register is used before its load was waited for",
+       {site_of(w, load, "loads " + name), w.here((writes ? "writes " : "reads ") + name)},
+       fmt::format("put {} {} before the use", waits[static_cast<int>(*load->traits.loads_on)],
+                   later_loads)});
+}
+
 }  // namespace
 
 register_checker::register_checker(const kernel_info& kernel)
     : states_(scalar::count + wave::granted_vgprs(kernel)) {}
 
-std::span<register_checker::register_state> register_checker::states_of(
-    const wave& w, const register_range& range) {
-  const std::size_t first =
-      range.first + (range.vector ? scalar::count + w.banks[static_cast<int>(range.bank)] : 0);
-  // The instruction itself stops the run for a register that the wave does not have.
-  if (first + range.count > states_.size()) return {};
-  return {&states_[first], range.count};
+void register_checker::check_loaded(const wave& w, std::size_t number, const register_range& range,
+                                    bool writes) {
+  const register_state& state = states_[number];
+  const counter stream = *state.load->traits.loads_on;
+  const int index = static_cast<int>(stream);
+  const bool in_order = stream != counter::scalar;
+  if (state.number <= w.waited[index] ||
+      (in_order && w.issued[index] - state.number >= most_outstanding)) {
+    loading_[number] = false;
+    return;
+  }
+  if ((static_cast<int>(state.part) & static_cast<int>(range.part)) == 0) return;
+  if (writes && in_order && w.at->traits.loads_on == stream) return;
+  report_early_use(w, state.load, number, writes, in_order ? w.issued[index] - state.number : 0);
 }
 
-void register_checker::check_loaded(const wave& w, const register_range& range, bool writes) {
-  for (register_state& state : states_of(w, range)) {
-    if (state.load == nullptr) continue;
-    const counter stream = *state.load->traits.loads_on;
-    const int index = static_cast<int>(stream);
-    const bool in_order = stream != counter::scalar;
-    if (state.number <= w.waited[index] ||
-        (in_order && w.issued[index] - state.number >= most_outstanding)) {
-      state.load = nullptr;
-      continue;
-    }
-    if ((static_cast<int>(state.part) & static_cast<int>(range.part)) == 0) continue;
-    if (writes && in_order && w.at->traits.loads_on == stream) continue;
-    if (!w.home.owner.findings->is_new("register", state.load, w.at)) continue;
-    constexpr const char* waits[] = {"s_wait_dscnt", "s_wait_loadcnt", "", "s_wait_kmcnt"};
-    const auto number = &state - states_.data();
-    const std::string name =
-        range.vector ? fmt::format("v{}", number - scalar::count) : fmt::format("s{}", number);
-    w.home.owner.findings->add(
-        {"register-before-wait",
-         severity::error,
-         "a register is used before its load was waited for",
-         {site_of(w, state.load, "loads " + name), w.here((writes ? "writes " : "reads ") + name)},
-         fmt::format("put {} {} before the use", waits[index],
-                     in_order ? w.issued[index] - state.number : 0)});
+inline void register_checker::check_range(const wave& w, const register_range& range, bool writes) {
+  for (std::size_t i = first_of(w, range), end = i + range.count; i < end; ++i) {
+    if (loading_[i]) check_loaded(w, i, range, writes);
   }
 }
 
 const register_checker::dissent* register_checker::dissent_in_sources(const wave& w) const {
-  if (disputed_.none()) return nullptr;
+  if (dissents_.empty()) return nullptr;
   for (const register_range& range : w.at->reads) {
     for (int i = range.first; !range.vector && i < range.first + range.count; ++i) {
-      if (disputed_[i] && ((w.exec() >> dissents_[i].lane) & 1) != 0) return &dissents_[i];
+      const auto found = dissents_.find(i);
+      if (found != dissents_.end() && ((w.exec() >> found->second.lane) & 1) != 0)
+        return &found->second;
     }
   }
   return nullptr;
@@ -70,8 +72,8 @@ const register_checker::dissent* register_checker::dissent_in_sources(const wave
 
 void register_checker::before(wave& w) {
   const instruction& now = *w.at;
-  for (const register_range& range : now.reads) check_loaded(w, range, false);
-  for (const register_range& range : now.writes) check_loaded(w, range, true);
+  for (const register_range& range : now.reads) check_range(w, range, false);
+  for (const register_range& range : now.writes) check_range(w, range, true);
   if (now.traits.absent_on_a0 && w.home.owner.settings->is_a0()) {
     w.report("absent-on-a0", severity::error, "revision A0 does not have this instruction",
              "use a scaled 16x16x128 product or one with K = 64, and no E5M3 conversion");
@@ -79,11 +81,7 @@ void register_checker::before(wave& w) {
   const dissent* const other = now.traits.scalar_arithmetic ? dissent_in_sources(w) : nullptr;
   if (other == nullptr) return;
   auto& theirs = second_opinion_.emplace(*other, w.sgprs).second;
-  for (const register_range& range : now.reads) {
-    for (int i = range.first; i < range.first + range.count; ++i) {
-      if (disputed_[i]) w.sgprs[i] = dissents_[i].value;
-    }
-  }
+  for (const auto& [number, each] : dissents_) w.sgprs[number] = each.value;
   now.run(w);
   std::swap(w.sgprs, theirs);
 }
@@ -93,9 +91,8 @@ void register_checker::note_dissent(wave& w) {
   const int to = w.at->writes[0].first;
   const auto& values = w.vgprs[from.first + w.banks[static_cast<int>(from.bank)]];
   // Lanes that did not take part in making the value hold leftovers, and have no say.
-  for_each_lane(w.exec() & states_of(w, from)[0].written_lanes, [&](int lane) {
+  for_each_lane(w.exec() & ~skipped_lanes_[first_of(w, from)], [&](int lane) {
     if (values[lane] == w.sgprs[to]) return;
-    disputed_[to] = true;
     dissents_[to] = {w.at, lane, values[lane]};
   });
 }
@@ -105,15 +102,20 @@ void register_checker::after(wave& w) {
   const std::optional<counter> stream = now.traits.loads_on;
   for (const register_range& range : now.writes) {
     if (range.vector && w.exec() == 0) continue;
-    for (register_state& state : states_of(w, range)) {
-      state.written_lanes = w.exec();
-      if (stream) state = {&now, w.issued[static_cast<int>(*stream)], range.part, w.exec()};
+    const std::size_t first = first_of(w, range);
+    std::fill_n(&skipped_lanes_[first], range.count, ~w.exec());
+    for (std::size_t i = first; stream && i < std::min(first + range.count, states_.size()); ++i) {
+      states_[i] = {&now, w.issued[static_cast<int>(*stream)], range.part};
+      loading_[i] = true;
     }
-    for (int i = range.first; !range.vector && i < range.first + range.count; ++i) {
-      disputed_[i] = second_opinion_ && second_opinion_->second[i] != w.sgprs[i];
-      if (!disputed_[i]) continue;
-      dissents_[i] = second_opinion_->first;
-      dissents_[i].value = second_opinion_->second[i];
+    if (range.vector || (dissents_.empty() && !second_opinion_)) continue;
+    for (int i = range.first; i < range.first + range.count; ++i) {
+      if (second_opinion_ && second_opinion_->second[i] != w.sgprs[i]) {
+        dissents_[i] = second_opinion_->first;
+        dissents_[i].value = second_opinion_->second[i];
+      } else {
+        dissents_.erase(i);
+      }
     }
   }
   second_opinion_.reset();

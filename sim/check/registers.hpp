@@ -1,7 +1,7 @@
 // Watches one wave's registers, by the lists that each instruction carries.
 #pragma once
 
-#include <bitset>
+#include <map>
 
 #include "sim/exec/wave.hpp"
 
@@ -23,7 +23,6 @@ class register_checker {
     const instruction* load = nullptr;  ///< The last load into it.
     std::uint32_t number = 0;           ///< That load's, on its counter.
     halves part = halves::both;
-    std::uint32_t written_lanes = ~0U;  ///< By the last instruction that wrote it.
   };
 
   /// `v_readfirstlane_b32` takes one lane's value for the whole wave. Where another lane disagrees,
@@ -34,14 +33,22 @@ class register_checker {
     std::uint32_t value = 0;
   };
 
-  std::span<register_state> states_of(const wave& w, const register_range& range);
-  void check_loaded(const wave& w, const register_range& range, bool writes);
+  /// The SGPRs come first, and then every VGPR that an instruction can name.
+  static constexpr std::size_t file_size = scalar::count + 1024 + 32;
+  static std::size_t first_of(const wave& w, const register_range& range) {
+    return range.first + (range.vector ? scalar::count + w.banks[static_cast<int>(range.bank)] : 0);
+  }
+
+  void check_range(const wave& w, const register_range& range, bool writes);
+  void check_loaded(const wave& w, std::size_t number, const register_range& range, bool writes);
   [[nodiscard]] const dissent* dissent_in_sources(const wave& w) const;
   void note_dissent(wave& w);
 
-  std::vector<register_state> states_;  ///< The SGPRs, and then the VGPRs.
-  std::bitset<scalar::count> disputed_;
-  std::array<dissent, scalar::count> dissents_{};
+  std::vector<register_state> states_;     ///< As many as the wave has.
+  std::array<bool, file_size> loading_{};  ///< Whether a register's state still counts.
+  /// The lanes that the last write to each register left out.
+  std::array<std::uint32_t, file_size> skipped_lanes_{};
+  std::map<int, dissent> dissents_;  ///< By SGPR.
   /// The scalar registers as the current instruction leaves them for the dissenting lane.
   std::optional<std::pair<dissent, std::array<std::uint32_t, scalar::count>>> second_opinion_;
 };

@@ -51,6 +51,14 @@ class shadow {
     };
     for (const byte_span& span : spans) {
       const std::uint64_t end = span.begin - base + span.bytes;
+      // The lanes of a fragment load each read one granule of the same tile.
+      if (span.bytes == granule_bytes && end % granule_bytes == 0) {
+        if (id& cell = granule(end - 1); cell == from && cell < split_bit) {
+          cell = to;
+          moved += granule_bytes;
+          continue;
+        }
+      }
       for (std::uint64_t at = span.begin - base; at < end;) {
         id& cell = granule(at);
         const std::uint64_t stop =

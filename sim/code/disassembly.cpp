@@ -52,6 +52,9 @@ void normalise_unused_bits(words& code) {
   } else if (opcode == 0xcc35 || opcode == 0xcc3a) {
     code[1] = (code[1] & ~(0x1ffU << 18)) | 0x100U << 18;
     if (code[2] >> 16 == 0xcc88) code[2] |= 0x4000;
+  } else if (opcode == 0xcc88) {
+    code[0] |= 0x4000;
+    code[1] |= 0x18000000;
   }
 }
 

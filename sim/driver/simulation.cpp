@@ -116,6 +116,7 @@ io::process_request on_simulator(io::process_request request, const sim::options
   environment["ASAN_OPTIONS"] = extended("ASAN_OPTIONS", "verify_asan_link_order=0", false);
   environment[names::device_model] = settings.device_model;
   environment[names::check] = settings.check ? "1" : "0";
+  environment[names::lockstep] = settings.lockstep ? "1" : "0";
   environment[names::count_conflicts] = settings.count_conflicts ? "1" : "0";
   environment[names::trace] = settings.trace ? "1" : "0";
   environment[names::record_descriptors] = settings.record_descriptors ? "1" : "0";

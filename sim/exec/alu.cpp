@@ -168,6 +168,27 @@ action run_on(std::vector<alu_step> steps) {
   };
 }
 
+/// Integer arithmetic on the scalar unit has no modifiers and no modes, and is half of all that
+/// runs.
+action run_on_scalar_integers(const alu_step& step) {
+  return [step](wave& w) {
+    values sources[max_sources];
+    for (std::size_t i = 0; const typed_operand& from : step.sources) {
+      const int width = bits(from.as);
+      const uint raw = width == 64 ? w.read64(from) : w.read32(from);
+      sources[i++][0] = is_signed(from.as) ? sign_extend(raw, width) : raw;
+    }
+    outcome out;
+    out.active = 1;
+    if (step.op->flag != nullptr) step.op->flag(sources, out.result, 1);
+    out.flag = step.op->flag != nullptr ? out.result[0] & 1 : 0;
+    step.compute(sources, out.result, 1);
+    if (step.op->flags_nonzero)
+      out.flag = low_bits(out.result[0], bits(step.result.as)) != 0 ? 1 : 0;
+    write<1>(w, step, out);
+  };
+}
+
 }  // namespace
 
 void resolve_constant(typed_operand& source) {
@@ -187,7 +208,12 @@ void resolve_constant(typed_operand& source) {
 }
 
 action run_steps(std::vector<alu_step> steps) {
-  return steps[0].on_lanes ? run_on<lane_count>(std::move(steps)) : run_on<1>(std::move(steps));
+  if (steps[0].on_lanes) return run_on<lane_count>(std::move(steps));
+  const bool integers = !is_float(steps[0].result.as) &&
+                        std::ranges::none_of(steps[0].sources, [](const typed_operand& each) {
+                          return is_float(each.as);
+                        });
+  return integers ? run_on_scalar_integers(steps[0]) : run_on<1>(std::move(steps));
 }
 
 }  // namespace tdm::sim

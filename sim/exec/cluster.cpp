@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <random>
+
 #include "sim/check/checker.hpp"
 #include "sim/check/deadlock.hpp"
 
@@ -9,6 +11,7 @@ namespace tdm::sim {
 namespace {
 
 constexpr int slice_instructions = 4096;
+constexpr int lockstep_instructions = 16;
 constexpr std::uint64_t turn_instructions = 8'000'000;
 
 /// Returns how many instructions ran; none if the wave only went once more round a poll.
@@ -18,8 +21,11 @@ int run_slice(wave& w) {
   auto& counts = w.home.results.instructions;
   register_checker* const registers = w.home.checks ? &w.home.checks->registers_of(w) : nullptr;
   bool changed = false;
+  // A poll must go all the way round, to be recognised again.
+  const int most =
+      w.home.owner.settings->lockstep && !was_polling ? lockstep_instructions : slice_instructions;
   int ran = 0;
-  for (w.state = wave::status::ready; w.state == wave::status::ready && ran < slice_instructions;) {
+  for (w.state = wave::status::ready; w.state == wave::status::ready && ran < most;) {
     const instruction& current = *w.at;
     w.next = current.next;
     if (registers != nullptr) registers->before(w);
@@ -55,7 +61,8 @@ cluster::cluster(launch& of, std::uint64_t number) : owner(of), shape(*of.shape)
     workgroup& group = groups.emplace_back();
     group.rank = rank;
     group.id = shape.workgroup_id(index, rank);
-    group.lds.assign(shape.lds_bytes, poison_byte);
+    group.lds.assign(shape.lds_bytes, of.fresh_lds == lds_contents::poison ? poison_byte : 0);
+    if (of.fresh_lds == lds_contents::noise) std::ranges::generate(group.lds, std::minstd_rand());
     group.live_waves = group.barriers[0].expected = shape.waves();
     for (unsigned i = 0; i < shape.waves(); ++i) group.waves.emplace_back(*this, group, i);
   }

@@ -63,5 +63,7 @@ void end_wave(wave& w);
 unsigned char* lds_bytes(wave& w, std::uint64_t address, unsigned bytes);
 /// The host bytes of a global access. Stops the run if they are not all in one allocation.
 unsigned char* global_bytes(wave& w, std::uint64_t address, std::uint64_t bytes, const char* verb);
+/// Comes before each write to global memory, with the launch's `coherence` held.
+void will_write(wave& w, const unsigned char* place, std::uint64_t bytes);
 
 }  // namespace tdm::sim

@@ -97,7 +97,14 @@ void define_exec_updates(registry& table) {
 
 /// Some bits of a hardware register, as `hwreg(id, offset, size)` names them.
 struct register_field {
-  enum : std::uint8_t { mode = 1, schedule = 26, cluster = 28, cycles_low = 29, cycles_high = 30 };
+  enum : std::uint8_t {
+    mode = 1,
+    placement = 23,
+    schedule = 26,
+    cluster = 28,
+    cycles_low = 29,
+    cycles_high = 30
+  };
 
   explicit register_field(unsigned code)
       : id(code & 63), offset((code >> 6) & 31), mask((~0U >> (31 - (code >> 11))) << offset) {}
@@ -109,10 +116,17 @@ struct register_field {
   std::uint32_t mask;
 };
 
+/// Workgroups are dealt in turn to 256 processors: 8 dies of 2 shader engines with 16 each.
+unsigned processor_number(const wave& w) {
+  return (w.home.index * volume(w.home.shape.cluster) + w.group.rank) % 256;
+}
+
 std::uint32_t hardware_register(const wave& w, unsigned id) {
   switch (id) {
     case register_field::mode: return w.mode().bits;
     case register_field::cluster: return w.home.shape.clustered ? 1U << 6 | w.group.rank << 21 : 0;
+    case register_field::placement:
+      return w.index / 4 | w.index % 4 << 8 | processor_number(w) % 16 << 10;
     case register_field::cycles_low: return static_cast<std::uint32_t>(w.time);
     default: return static_cast<std::uint32_t>(w.time >> 32);
   }
@@ -143,7 +157,7 @@ void define_hardware_registers(registry& table) {
     const operand to = d.destination();
     const register_field field(d.immediate());
     const bool known =
-        field.id == register_field::mode ||
+        field.id == register_field::mode || field.id == register_field::placement ||
         (field.id >= register_field::cluster && field.id <= register_field::cycles_high);
     if (!known) field.refuse();
     return [=](wave& w) {
@@ -179,13 +193,17 @@ void define_messages(registry& table) {
   for (const char* name : {"s_sendmsg_rtn_b32", "s_sendmsg_rtn_b64"}) {
     table.define(name, [](decoder& d) -> action {
       constexpr unsigned real_time = 0x83;
+      constexpr unsigned engine_and_die = 0x87;
       const operand to = d.destination();
       const unsigned message = d.immediate() & 0xff;
-      if (message != real_time) throw unsupported(fmt::format("message {}", message));
+      if (message != real_time && message != engine_and_die)
+        throw unsupported(fmt::format("message {}", message));
       d.traits().loads_on = counter::scalar;
-      return [to](wave& w) {
+      return [=](wave& w) {
         w.count(counter::scalar);
-        to.registers == 2 ? w.write64(to, w.time) : w.write32(to, w.time);
+        const unsigned engine = processor_number(w) / 16;
+        const std::uint64_t answer = message == real_time ? w.time : engine % 2 | engine / 2 << 16;
+        to.registers == 2 ? w.write64(to, answer) : w.write32(to, answer);
       };
     });
   }

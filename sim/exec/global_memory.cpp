@@ -39,10 +39,17 @@ void access_global(wave& w, const memory_operation& op, std::uint32_t mask, std:
   (reads ? w.home.results.global_load_bytes : w.home.results.global_store_bytes) +=
       std::uint64_t{op.bytes} * std::popcount(in_range);
   std::unique_lock lock(w.home.owner.coherence, std::defer_lock);
-  if (op.kind == access_kind::atomic || op.scope > 0) lock.lock();
-  if (w.home.checks && in_range != 0) {
-    w.home.checks->access_global(w, {op.kind, stream, number, op.scope, op.bytes <= 8, op.returns},
-                                 w.home.checks->spans_of(in_range, addresses, op.bytes), op.bytes);
+  if (!reads || op.scope > 0) lock.lock();
+  for_each_lane(reads ? 0 : in_range, [&](int lane) { will_write(w, places[lane], op.bytes); });
+  if (w.home.checks) {
+    const std::uint32_t same = lanes_that_rewrite(w, op, in_range, places);
+    for (const bool rewrites : {false, true}) {
+      const std::uint32_t part = rewrites ? same : in_range & ~same;
+      if (part == 0) continue;
+      w.home.checks->access_global(
+          w, {op.kind, stream, number, op.scope, op.bytes <= 8, op.returns, rewrites},
+          w.home.checks->spans_of(part, addresses, op.bytes), op.bytes);
+    }
   }
   move_lanes(w, op, mask, places, addresses);
 }
@@ -68,15 +75,18 @@ void take_data(decoder& d, memory_operation& op, role bank) {
   if (!op.has_second) op.second = {};
 }
 
-/// A raw buffer, as four SGPRs describe it: a base of 57 bits and a size of 45.
+/// A buffer, as four SGPRs describe it: a base of 57 bits, and a count of 45. That counts bytes, or
+/// records if there is a stride.
 struct buffer_range {
   buffer_range(const wave& w, const operand& resource) {
     const std::uint64_t first = w.read64(resource);
     const std::uint32_t last = w.read32(resource, 3);
     base = first & ((std::uint64_t{1} << 57) - 1);
     size = first >> 57 | (std::uint64_t{last & 63} << 32 | w.read32(resource, 2)) << 7;
-    if (((last >> 12) & 0x3fff) != 0 || (last & (1U << 28)) != 0 || last >> 30 != 0)
-      w.stop_unsupported("a buffer with a stride, a swizzle or a type");
+    const unsigned stride = (last >> 12) & 0x3fff;
+    size *= std::max(stride, 1U);
+    if (((last >> 26) & 7) != 0 || last >> 30 != 0)
+      w.stop_unsupported("a buffer with a scaled stride, a swizzle or a type");
   }
 
   std::uint64_t base;
@@ -274,6 +284,11 @@ unsigned char* global_bytes(wave& w, std::uint64_t address, std::uint64_t bytes,
     if (w.recent_allocation == nullptr) stop_outside_memory(w, address, bytes, verb);
   }
   return w.recent_allocation->data() + (address - w.recent_allocation->address());
+}
+
+void will_write(wave& w, const unsigned char* place, std::uint64_t bytes) {
+  if (write_journal* const journal = w.home.owner.journal)
+    journal->save(*w.home.owner.memory, reinterpret_cast<std::uintptr_t>(place), bytes);
 }
 
 void define_global_memory(registry& table) {

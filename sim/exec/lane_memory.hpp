@@ -39,6 +39,10 @@ void move_lanes(wave& w, const memory_operation& op, std::uint32_t mask,
                 const lanes<unsigned char*>& places, const lanes<std::uint64_t>& addresses,
                 std::uint64_t space = 0);
 
+/// The hardware drops a write to LDS that is out of range. Triton masks lanes in that way, with
+/// this address plus an instruction's offset. Any other address out of range is taken for a fault.
+inline bool is_masked_lds(std::uint64_t address) { return address - 0x7fffffff < 0x100000; }
+
 /// The lanes of a store that would change nothing. None for any other operation.
 std::uint32_t lanes_that_rewrite(wave& w, const memory_operation& op, std::uint32_t mask,
                                  const lanes<unsigned char*>& places);

@@ -3,15 +3,15 @@
 
 #include <vector>
 
-#include "sim/exec/memory.hpp"
+#include "sim/check/finding.hpp"
 #include "sim/exec/program.hpp"
+#include "sim/exec/write_journal.hpp"
 #include "sim/options.hpp"
 #include "tdm/fields.hpp"
 
 namespace tdm::sim {
 
 class global_history;
-class reporter;
 
 /// For each stream, how many of its launches, copies and fills are known to be over.
 using stream_clock = std::vector<std::uint64_t>;
@@ -100,6 +100,9 @@ struct launch_results {
   void add(const launch_results& more);
 };
 
+/// What a workgroup finds in LDS when it starts.
+enum class lds_contents : std::uint8_t { poison, zeros, noise };
+
 struct launch {
   std::shared_ptr<const launch_shape> shape;
   const options* settings = nullptr;
@@ -108,8 +111,12 @@ struct launch {
   global_history* checker = nullptr;  ///< Null in an unchecked run.
   std::uint64_t arguments = 0;
   std::uint64_t dispatch_packet = 0;
-  /// Held across an atomic or a scoped access, so that its effect and its check are one step.
+  write_journal* journal = nullptr;  ///< Null if the launch will not be run again.
+  lds_contents fresh_lds = lds_contents::poison;
+  /// Held across a write or a scoped read, so that its effect and its check are one step.
   std::mutex coherence{};
+  std::mutex unwritten_mutex{};
+  std::vector<site> unwritten_reads{};  ///< Of LDS, one for each instruction.
 };
 
 /// Runs every cluster, spread over the cores.

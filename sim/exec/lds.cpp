@@ -155,6 +155,9 @@ unsigned char* lds_bytes(wave& w, std::uint64_t address, unsigned bytes) {
 
 void access_lds(wave& w, const memory_operation& op, std::uint32_t mask,
                 const lanes<std::uint64_t>& addresses, std::uint32_t number) {
+  for_each_lane(op.kind == access_kind::write ? mask : 0, [&](int lane) {
+    if (is_masked_lds(addresses[lane])) mask &= ~(1U << lane);
+  });
   if (mask == 0) return;
   lanes<unsigned char*> places;
   const std::span<unsigned char> lds = w.group.lds;

@@ -4,15 +4,9 @@
 
 #include <cstring>
 
+#include "io/wide_vectors.hpp"
 #include "sim/decode/registry.hpp"
 #include "sim/exec/wave.hpp"
-
-// The loops below gain much from wider vectors. ThreadSanitizer cannot run the code that chooses.
-#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
-#define TDM_SIM_WIDE_VECTORS [[gnu::target_clones("avx2", "default")]]
-#else
-#define TDM_SIM_WIDE_VECTORS
-#endif
 
 namespace tdm::sim {
 namespace {
@@ -53,6 +47,7 @@ const float* values_of(element of) {
 
 struct matrix_input {
   element format = element::f32;
+  const float* values = nullptr;  ///< By code.
   operand registers{};
   std::array<bool, 2> negate{};  ///< The even and the odd elements.
   operand scales{};
@@ -79,15 +74,24 @@ struct alignas(32) matrix_row : std::array<float, side> {};
 using panel = std::array<matrix_row, max_depth>;  // [k][row]
 using sums = std::array<matrix_row, side>;
 
-TDM_SIM_WIDE_VECTORS
+TDM_WIDE_VECTORS
 void unpack(const lanes<std::uint32_t>* registers, const matrix_input& input, int depth,
             panel& out) {
   const int width = width_of(input.format);
-  const float* const table = values_of(input.format);
+  const float* const table = input.values;
   // The two halves of a wave take turns along K in runs of this many elements.
   const int run = width == 32 ? 2 : width == 6 ? 32 : 128 / width;
   const std::uint32_t mask = ~0U >> (32 - width);
+  const bool plain_bf16 = input.format == element::bf16 && !input.negate[0] && !input.negate[1];
   for (int e = 0, k = 0; e < depth / 2; ++e, k += (e & (run - 1)) == 0 ? run + 1 : 1) {
+    if (plain_bf16) {
+      const lanes<std::uint32_t> pairs = registers[e / 2];
+      const int up = e % 2 == 0 ? 16 : 0;
+      for (int i = 0; i < side; ++i) out[k][i] = std::bit_cast<float>(pairs[i] << up & 0xffff0000);
+      for (int i = 0; i < side; ++i)
+        out[k + run][i] = std::bit_cast<float>(pairs[side + i] << up & 0xffff0000);
+      continue;
+    }
     const int shift = e * width % 32;
     const lanes<std::uint32_t>* word = registers + e * width / 32;
     lanes<std::uint32_t> codes;
@@ -106,13 +110,13 @@ void unpack(const lanes<std::uint32_t>* registers, const matrix_input& input, in
         values[i] = std::bit_cast<float>(codes[i] << (32 - width));
     }
     for (int i = 0; i < lane_count && input.negate[e % 2]; ++i) values[i] = -values[i];
-    std::copy_n(values.begin(), side, out[k].begin());
-    std::copy_n(values.begin() + side, side, out[k + run].begin());
+    std::memcpy(out[k].data(), values.data(), sizeof(matrix_row));
+    std::memcpy(out[k + run].data(), &values[side], sizeof(matrix_row));
   }
 }
 
 /// Four rows at a time, so that the processor has independent sums to work on.
-TDM_SIM_WIDE_VECTORS
+TDM_WIDE_VECTORS
 void multiply_add(const panel& a, const panel& b, int begin, int end, sums& total) {
   using eight [[gnu::vector_size(32), gnu::may_alias]] = float;
   const auto* const right = reinterpret_cast<const eight*>(b.data());
@@ -263,6 +267,7 @@ void take_input_modifiers(decoder& d, const std::string& which, int index, bool 
   } else if (low || high) {
     throw unsupported("the modifiers neg_lo and neg_hi on an operand of this format");
   }
+  input.values = values_of(input.format);
   // This promises that the operand is that of a neighbouring instruction, and so changes no result.
   d.flag(name + "_reuse");
   if (!scaled) return;

@@ -54,8 +54,23 @@ allocation::~allocation() {
   if (!borrowed()) munmap(data_ - guard, reserved_);
 }
 
+void allocation::prepare_to_overwrite(std::uint64_t at, std::uint64_t bytes) const {
+  // Fresh huge pages spare a fault, and a copy of poison, for every 4 KiB.
+  constexpr std::uint64_t huge_page = std::uint64_t{2} << 20;
+  const std::uint64_t begin = (at + huge_page - 1) / huge_page * huge_page;
+  const std::uint64_t end = (at + bytes) / huge_page * huge_page;
+  if (borrowed() || end <= begin) return;
+  void* const place = data_ + (begin - address());
+  if (mmap(place, end - begin, PROT_READ | PROT_WRITE,
+           MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0) == MAP_FAILED) {
+    throw std::bad_alloc();
+  }
+  madvise(place, end - begin, MADV_HUGEPAGE);
+}
+
 void allocation::discard() {
-  mmap(data_, size_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
+  constexpr int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE;
+  if (mmap(data_, size_, PROT_NONE, flags, -1, 0) == MAP_FAILED) throw std::bad_alloc();
 }
 
 const allocation& address_space::add(std::unique_ptr<allocation> fresh) {

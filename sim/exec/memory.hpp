@@ -38,6 +38,8 @@ class allocation {
   }
 
   [[nodiscard]] bool borrowed() const { return reserved_ == 0; }
+  /// Says that these bytes are about to be overwritten, which is then quicker.
+  void prepare_to_overwrite(std::uint64_t at, std::uint64_t bytes) const;
   /// Gives the pages back, and keeps their addresses from being used again.
   void discard();
 

@@ -45,12 +45,12 @@ binder quantiser(conversion c, bool stochastic) {
   };
 }
 
-/// Lanes l and l + 16 both take their E8M0 scale from lane l. This gives the byte that each uses.
-/// MLIR and Triton disagree about the other values of `scale_sel`.
+/// Lanes l and l + 16 take their E8M0 scales from one lane: l, or l + 16 if bit 0 of `scale_sel` is
+/// set. This gives the byte that each of the two uses. Sources differ on the other values.
 std::array<int, 2> scale_bytes(int select, bool of_8_bits) {
+  if (of_8_bits && select < 8) return {select / 2, select / 2};
   if (of_8_bits && select == 8) return {0, 1};
-  if (of_8_bits && select < 8 && select % 2 == 0) return {select / 2, select / 2};
-  if (!of_8_bits && (select == 0 || select == 2)) return {select, select + 1};
+  if (!of_8_bits && select < 4) return {select & 2, (select & 2) + 1};
   throw unsupported(fmt::format("scale_sel:{}, on whose meaning sources differ", select));
 }
 
@@ -59,12 +59,14 @@ binder dequantiser(conversion c) {
     const operand to = d.destination();
     const operand from = d.source(role::source0);
     const operand scale = d.source(role::source1);
-    const auto bytes = scale_bytes(static_cast<int>(d.number("scale_sel")), c.small->width() == 8);
+    const auto select = static_cast<int>(d.number("scale_sel"));
+    const auto bytes = scale_bytes(select, c.small->width() == 8);
     return [=](wave& w) {
       const lanes<std::uint32_t> scales = w.read_lanes(scale);
       const narrowing how{rounding::nearest, w.mode().saturates()};
       for_each_lane(w.exec(), [&](int lane) {
-        const double factor = decode_e8m0((scales[lane % 16] >> (8 * bytes[lane / 16])) & 0xff);
+        const double factor =
+            decode_e8m0((scales[16 * (select % 2) + lane % 16] >> (8 * bytes[lane / 16])) & 0xff);
         const packed_bits in(w.vgprs_of(from), lane);
         packed_bits out;
         for (int i = 0; i < c.count(); ++i) {

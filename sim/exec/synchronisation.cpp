@@ -76,6 +76,7 @@ void end_phase_if_due(wave& w, int id) {
     if (kind != barrier_kind::cluster && &group != &w.group) continue;
     for (wave& member : group.waves) {
       if (kind == barrier_kind::named && member.joined != id) continue;
+      if (kind == barrier_kind::cluster && member.woken[static_cast<int>(kind)]) ++member.laps;
       member.woken[static_cast<int>(kind)] = true;
       member.woken_at[static_cast<int>(kind)] = barrier.time;
       if (w.home.checks) w.home.checks->wake(member, id);
@@ -118,7 +119,15 @@ void wait_on_barrier(wave& w, int id) {
     w.state = wave::status::blocked;
     return;
   }
-  w.woken[static_cast<int>(kind)] = false;
+  const bool lapped = kind == barrier_kind::cluster && w.laps > 0;
+  w.woken[static_cast<int>(kind)] = lapped;
+  if (lapped) --w.laps;
+  if (lapped && w.home.checks) {
+    w.report("cluster-barrier-lapped", severity::warning,
+             "two phases of the cluster barrier end before a wave waits for the first; it may miss "
+             "one, and hang",
+             "pass a workgroup barrier between a wait on the cluster barrier and the next signal");
+  }
   const std::uint64_t start = w.time;
   w.time = std::max(w.time, w.woken_at[static_cast<int>(kind)]);
   constexpr const char* names[] = {"workgroup barrier", "cluster barrier", "named barrier"};

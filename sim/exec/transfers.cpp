@@ -49,6 +49,10 @@ void land(wave& w, const pending_transfer& transfer) {
 
 void issue(wave& w, pending_transfer transfer, int scope) {
   w.note_effect();
+  if (transfer.way == direction::store) {
+    const std::scoped_lock lock(w.home.owner.coherence);
+    for (const copy_run& run : transfer.runs) will_write(w, run.global, run.bytes);
+  }
   transfer.number = w.count(transfer.stream);
   transfer.at = w.at;
   transfer.issued_at = w.time;
@@ -99,13 +103,16 @@ void record(wave& w, descriptor words, direction way, const allocation* source) 
 }
 
 void issue_descriptor(wave& w, const descriptor& words, direction way, int scope) {
-  const descriptor_fields fields = decode(words);
+  descriptor_fields fields = decode(words);
+  // AMD's attention kernels clear the type to switch off the loads past the end of their loop.
+  fields.valid = fields.valid && get(words, field::type) == detail::descriptor_type;
   stop_if_outside_lds(w, fields, way);
   if (w.home.checks) w.home.checks->check_descriptor(w, words, fields, way);
 
   const bool loads = way == direction::load;
   pending_transfer transfer{.stream = counter::tensor, .way = way, .traced = fields.valid};
   const allocation* touched = nullptr;
+  transfer.runs.reserve(fields.rank() > 1 ? fields.tile_dims[1] : 1);
   for_each_run(fields, way, [&](const byte_run& run) {
     unsigned char* global = nullptr;
     if (run.in_bounds) {
@@ -156,9 +163,7 @@ binder lane_copy(direction way, unsigned bytes, bool multicast = false) {
       std::uint32_t copying = 0;
       for_each_lane(w.exec(), [&](int lane) {
         const auto lds = static_cast<std::uint32_t>(w.vgpr(local)[lane] + global.offset);
-        // The hardware drops a load into LDS that is out of range. Triton masks lanes in that way,
-        // with an address far beyond what any workgroup has.
-        if (loads && lds >> 30 == 1) return;
+        if (loads && is_masked_lds(lds)) return;
         lds_bytes(w, lds, bytes);
         copying |= 1U << lane;
         transfer.runs.push_back({global_bytes(w, addresses[lane], bytes, "a copy"), lds, bytes});

@@ -140,6 +140,8 @@ struct wave {
   int joined = 0;               ///< The named barrier that it would wait on.
   std::array<bool, 3> woken{};  ///< By `barrier_kind`: a phase has ended since it last waited.
   std::array<std::uint64_t, 3> woken_at{};
+  unsigned laps =
+      0;  ///< Further phases of the cluster barrier that have ended since it last waited.
   barrier_kind waits_on = barrier_kind::workgroup;
   std::uint32_t barriers_passed = 0;
 

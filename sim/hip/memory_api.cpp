@@ -27,9 +27,13 @@ hipError_t copy(const char* name, void* to, const void* from, std::size_t bytes,
       check_range(to, bytes, kind == hipMemcpyHostToDevice || kind == hipMemcpyDeviceToDevice);
       check_range(from, bytes, kind == hipMemcpyDeviceToHost || kind == hipMemcpyDeviceToDevice);
       if (bytes == 0) return hipSuccess;
+      const auto address = reinterpret_cast<std::uintptr_t>(to);
+      const allocation* const target = chip.memory().find(address, bytes);
+      if (target != nullptr && !target->holds(reinterpret_cast<std::uintptr_t>(from), 0))
+        target->prepare_to_overwrite(address, bytes);
       std::memmove(to, from, bytes);
       // HIP waits for a copy into memory that is not pinned.
-      const bool pageable = chip.memory().find(reinterpret_cast<std::uintptr_t>(to), 1) == nullptr;
+      const bool pageable = target == nullptr;
       chip.note_copy({name, to, from, bytes, synchronous || pageable}, number);
       return hipSuccess;
     });

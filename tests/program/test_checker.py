@@ -14,6 +14,8 @@ WARNINGS = {
     "divergent-descriptor",
     "multicast-differs",
     "prefetch-out-of-bounds",
+    "same-value-race",
+    "cluster-barrier-lapped",
     "stale-tile",
     "transfer-not-acquired",
     "transfer-not-released",
@@ -117,6 +119,12 @@ def test_bytes_land_late_even_unchecked():
         each["id"] for each in report("trap.not-landed", "broken", "--no-check")["findings"]
     ] == ["trap"]
     assert report("lds-race", "broken", "--no-check", status=0)["findings"] == []
+
+
+def test_in_lockstep_a_race_is_reported_and_does_no_harm():
+    findings = report("trap.ran-ahead", "broken", "--lockstep")["findings"]
+    assert {each["id"] for each in findings} == {"lds-race"}
+    assert report("endless-poll", "broken", "--lockstep")["findings"][0]["id"] == "endless-poll"
 
 
 def test_the_programs_own_status_passes_through():

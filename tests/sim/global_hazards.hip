@@ -56,8 +56,9 @@ TDM_KERNEL void hand_over_by_transfers(bool mended, int* memory) {
   rows_of(memory).async_load(tile);
 }
 
+template <int Step>
 TDM_KERNEL void same_row(bool mended, int* memory) {
-  memory[32 * (mended ? workgroup_id().x : 0) + lane_id()] = workgroup_id().x;
+  memory[32 * (mended ? workgroup_id().x : 0) + lane_id()] = 1 + Step * workgroup_id().x;
 }
 
 TDM_KERNEL
@@ -95,7 +96,8 @@ hazard_list global_hazards() {
           {"missing-acquire", launching(hand_over<lacking::acquire>, 1, 2)},
           {"atomic-scope", launching(hand_over<lacking::scope>, 1, 2)},
           {"endless-poll.flag", launching(hand_over<lacking::flag>, 1, 2)},
-          {"unfinished-global-write.two-writers", launching(same_row, 1, 2)},
+          {"unfinished-global-write.two-writers", launching(same_row<1>, 1, 2)},
+{"same-value-race", launching(same_row<0>, 1, 2)},
           {"transfer-not-released", launching(hand_over_by_transfers<lacking::release>, 1, 2)},
           {"transfer-not-acquired", launching(hand_over_by_transfers<lacking::acquire>, 1, 2)},
           {"global-race", launching(overwritten_while_read, 1, 2)},

@@ -46,6 +46,27 @@ TDM_KERNEL void lanes_share_a_word(bool mended, int* /*memory*/) {
   lds_word(lane_id() / 2) = mended ? lane_id() / 2 : lane_id();
 }
 
+/// Each wave reads back what it stored, with no barrier.
+TDM_KERNEL void waves_share_a_word(bool mended, int* memory) {
+  volatile int& word = lds_word(lane_id());
+  word = mended ? 7 : wave_id();
+  result(memory) = word;
+}
+
+/// One wave overwrites a word long after the other, if they keep pace, has read it.
+TDM_KERNEL void overwritten_much_later(bool mended, int* /*memory*/) {
+  volatile int& word = lds_word(0);
+  if (wave_id() == 0) word = 0;
+  for (int round = 0; round < 4; ++round) {
+    const int writer = round / 2;
+    sync_workgroup();
+    for (int i = 0; i < (wave_id() == writer ? 50 : 0); ++i) DEVICE_ASM("s_nop 0");
+    if (wave_id() != writer && word != round) __builtin_trap();
+    if (mended) sync_workgroup();
+    if (wave_id() == writer) word = round + 1;
+  }
+}
+
 TDM_KERNEL void lanes_share_an_output(bool mended, int* memory) {
   memory[lane_id() % 16] = mended ? 7 : lane_id();
 }
@@ -168,6 +189,37 @@ TDM_KERNEL TDM_CLUSTER(2, 1) void cluster_barrier_with(bool /*mended*/, int* /*m
   DEVICE_ASM("s_barrier_signal -3\n s_barrier_wait -3");
 }
 
+TDM_KERNEL TDM_CLUSTER(2, 1) void signaller_runs_ahead(bool mended, int* /*memory*/) {
+  for (int phase = 0; phase < 2; ++phase) {
+    if (mended) sync_workgroup();
+    if (wave_id() == 0) DEVICE_ASM("s_barrier_signal -3");
+    DEVICE_ASM("s_barrier_wait -3");
+  }
+}
+
+/// Both waves read a word that the first overwrites. In the mended kernel the second drops it.
+TDM_KERNEL void updated_in_place(bool mended, int* memory) {
+  const int old = static_cast<volatile int*>(memory)[lane_id()];
+  if (wave_id() == 0) memory[lane_id()] = old + 1;
+  if (wave_id() == 1 && !mended) result(memory) = old;
+}
+
+/// Half of the row is never written. The mended kernel reads it all, and stores the other half.
+TDM_KERNEL void unwritten_tail(bool mended, int* memory) {
+  if (lane_id() < 16) lds_word(lane_id()) = 1;
+  fence_lds();
+  const int value = static_cast<volatile int&>(lds_word(lane_id()));
+  if (lane_id() < (mended ? 16 : 17)) result(memory) += value != 0 ? 1 : 2;
+}
+
+/// Only the mended kernel leaves the padding out of its sum. Both copy it.
+TDM_KERNEL void unwritten_padding(bool mended, int* memory) {
+  reinterpret_cast<volatile short&>(lds_word(lane_id())) = 1;
+  lds_word(32 + lane_id()) = static_cast<volatile int&>(lds_word(lane_id()));
+  sync_workgroup();
+  result(memory) += lds_word(63 - lane_id()) & (mended ? 0xffff : 0x1ffff);
+}
+
 /// Loads the first row of the memory, with a descriptor that the host has made.
 TDM_KERNEL TDM_CLUSTER(2, 1) void issue_by_rank(descriptor first, descriptor second) {
   if (lane_id() == 0) shared<barrier>().init(1);
@@ -208,6 +260,12 @@ hazard_list wave_hazards() {
       {"lane-race", launching(lanes_share_a_word)},
       {"lane-race.global", launching(lanes_share_an_output)},
       {"divergent-descriptor", launching(origin_by_lane)},
+      {"cluster-barrier-lapped", launching(signaller_runs_ahead, 2, 2)},
+      {"unfinished-global-write.in-place", launching(updated_in_place, 2)},
+      {"unwritten-lds.tail", launching(unwritten_tail)},
+      {"unwritten-lds.padding", launching(unwritten_padding)},
+      {"lds-race.values-differ", launching(waves_share_a_word, 2)},
+      {"trap.ran-ahead", launching(overwritten_much_later, 2)},
       {"stale-tile", launching(steps_differ, 2)},
       {"read-before-wait.copy", launching(copy_not_waited_for)},
       {"wait-too-shallow.copies-both-ways", launching(copies_both_ways)},
