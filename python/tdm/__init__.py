@@ -2,12 +2,22 @@
 
 import sys
 
-from . import descriptor
+from . import descriptor, sim, triton
 from ._formats import Quantised, quantise, shuffle, unshuffle
 from ._gemm import gemm
 from ._native import version as __version__
 
-__all__ = ["Quantised", "__version__", "descriptor", "gemm", "quantise", "shuffle", "unshuffle"]
+__all__ = [
+    "Quantised",
+    "__version__",
+    "descriptor",
+    "gemm",
+    "quantise",
+    "shuffle",
+    "sim",
+    "triton",
+    "unshuffle",
+]
 
 # PyTorch is optional and slow to import, so its operators are registered only where it is in use.
 if "torch" in sys.modules:
