@@ -1,6 +1,6 @@
 # The planner and the host's quantiser, which need no GPU compiler.
 add_library(tdm_gemm_host OBJECT
-  src/cost.cpp src/describe.cpp src/operands.cpp src/plan.cpp src/quantise.cpp src/shuffle.cpp
+  src/call.cpp src/cost.cpp src/describe.cpp src/plan.cpp src/quantise.cpp src/shuffle.cpp
   src/tuning.cpp)
 target_link_libraries(tdm_gemm_host PUBLIC tdm_io_text)
 
@@ -29,6 +29,8 @@ foreach(arch IN LISTS TDM_ARCHES)
 
   set(library tdm_gemm_${arch})
   add_library(${library} SHARED src/c_api.cpp)
+  target_compile_definitions(${library} PRIVATE
+    TDM_GEMM_CHIP=${arch} TDM_GEMM_LIBRARY=tdm_gemm_${arch})
   add_library(tdm::gemm_${arch} ALIAS ${library})
   target_link_libraries(${library} PUBLIC tdm::tdm PRIVATE tdm_gemm_host ${kernels})
   # A process may hold the libraries of both targets. Each must call its own code.

@@ -80,7 +80,16 @@ struct operand {
     }
     using enum gemm::shuffle_layout;
     const bool shuffled = p.layout == gemm::input_layout::preshuffled;
-    matrix = upload(packed, batches, rows, bits == 16 ? 2 : 1, c.input_gap,
+    const bool kn = !is_a && p.layout == gemm::input_layout::kn;
+    if (kn) {
+      const bytes by_rows = packed;
+      for (std::int64_t i = 0; i < std::ssize(values); ++i) {
+        const std::int64_t row = i / p.k;
+        std::memcpy(&packed[2 * ((row / rows * p.k + i % p.k) * rows + row % rows)],
+                    &by_rows[2 * i], 2);
+      }
+    }
+    matrix = upload(packed, batches, kn ? p.k : rows, bits == 16 ? 2 : 1, c.input_gap,
                     shuffled && !is_a ? std::optional(weights) : std::nullopt);
     if (!scaled) return;
     scale_matrix = upload(
@@ -114,6 +123,28 @@ void put(bytes& memory, std::size_t at, data_type type, float value) {
               size_of(type));
 }
 
+double get(const bytes& memory, std::size_t at, data_type type) {
+  float whole = 0;
+  std::memcpy(&whole, &memory[at], size_of(type));
+  const auto half = static_cast<std::uint16_t>(meta::bit_cast<std::uint32_t>(whole));
+  return type == data_type::f32    ? whole
+         : type == data_type::bf16 ? float(meta::bit_cast<bf16>(half))
+                                   : float(meta::bit_cast<f16>(half));
+}
+
+double activated(gemm::activation function, double x) {
+  using enum gemm::activation;
+  switch (function) {
+    case relu: return x > 0 ? x : 0;
+    case gelu: return x * std::erfc(-x / std::sqrt(2)) / 2;
+    case gelu_tanh:
+      return x * (1 + std::tanh(std::sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2;
+    case silu: return x / (1 + std::exp(-x));
+    case gpt_oss: return std::min(x, 7.0) / (1 + std::exp(-1.702 * std::min(x, 7.0)));
+    default: return x;
+  }
+}
+
 }  // namespace
 
 std::string check_gemm(const gemm_case& asked) {
@@ -130,10 +161,29 @@ std::string check_gemm(const gemm_case& asked) {
   for (std::int64_t i = 0; i < p.batch * p.n; ++i)
     put(bias_bytes, i * size_of(bias_type), bias_type, bias_at(i / p.n, i % p.n));
 
-  const std::int64_t pitch = p.n + asked.output_gap;
+  const std::int64_t pitch = p.output_columns() + asked.output_gap;
   const int size = size_of(p.output);
   bytes expected(p.batch * p.m * pitch * size + std::int64_t{2} * guard_bytes, 0xff);
-  const device_array c(expected);
+  const auto residual_at = [&](std::int64_t row, std::int64_t column) {
+    return asked.residual == residual_place::none
+               ? 0
+               : static_cast<float>((3 * row + column) % 23 - 11);
+  };
+  const auto each_output = [&](auto body) {
+    for (std::int64_t i = 0; i < p.batch * p.m * p.output_columns(); ++i) {
+      const std::int64_t row = i / p.output_columns();
+      body(row, i % p.output_columns(),
+           guard_bytes + (row * pitch + i % p.output_columns()) * size);
+    }
+  };
+  bytes residual_bytes = expected;
+  each_output([&](std::int64_t row, std::int64_t column, std::size_t at) {
+    put(residual_bytes, at, p.output, residual_at(row, column));
+  });
+  const device_array residual(residual_bytes);
+  const device_array c(asked.residual == residual_place::in_c ? residual_bytes : expected);
+  const std::uint8_t* const residuals[] = {nullptr, residual.data() + guard_bytes,
+                                           c.data() + guard_bytes};
   const device_array bias(bias_bytes);
   const device_array factors(std::vector{0.5F, 4.0F});
   const device_array scratch(bytes(chosen.workspace_bytes, 0xff));
@@ -144,21 +194,43 @@ std::string check_gemm(const gemm_case& asked) {
                              a.scale_matrix,
                              b.scale_matrix,
                              asked.factors ? factors.data() : nullptr,
-                             asked.factors ? factors.data() + 1 : nullptr};
+                             asked.factors ? factors.data() + 1 : nullptr,
+                             {},
+                             asked.alpha,
+                             asked.activation,
+                             {residuals[static_cast<int>(asked.residual)], pitch}};
   const gemm::workspace workspace{scratch.data(), scratch.size()};
   asked.run ? asked.run(chosen, data, workspace) : gemm::run(chosen, data, workspace);
 
-  for (std::int64_t row = 0; row < p.batch * p.m; ++row) {
-    for (std::int64_t column = 0; column < p.n; ++column) {
-      const float* const left = &a.values[row * p.k];
-      const float* const right =
-          &b.values[((asked.shared_weights ? 0 : row / p.m) * p.n + column) * p.k];
-      const double sum = std::transform_reduce(left, left + p.k, right, 0.0);
-      put(expected, guard_bytes + (row * pitch + column) * size, p.output,
-          static_cast<float>(sum * (asked.factors ? 2 : 1) + bias_at(row / p.m, column)));
-    }
-  }
+  const auto before_activation = [&](std::int64_t row, std::int64_t column) {
+    const float* const left = &a.values[row * p.k];
+    const float* const right =
+        &b.values[((asked.shared_weights ? 0 : row / p.m) * p.n + column) * p.k];
+    const double sum =
+        std::transform_reduce(left, left + p.k, right, 0.0) * (asked.factors ? 2 : 1);
+    if (asked.functor) return asked.functor(sum, row % p.m, column, row / p.m);
+    return asked.alpha * sum + bias_at(row / p.m, column);
+  };
   const bytes got = c.to_host();
+  const bool halves = p.gate == gemm::gating::halves;
+  const bool exact = asked.activation <= gemm::activation::relu && p.gate == gemm::gating::none;
+  each_output([&](std::int64_t row, std::int64_t column, std::size_t at) {
+    const double x =
+        before_activation(row, p.gate == gemm::gating::interleaved ? 2 * column : column);
+    double value = p.gate == gemm::gating::none
+                       ? 1
+                       : before_activation(row, halves ? p.n / 2 + column : 2 * column + 1);
+    if (asked.activation == gemm::activation::gpt_oss) value = std::clamp(value, -7.0, 7.0) + 1;
+    const double wanted = activated(asked.activation, x) * value + residual_at(row, column);
+    put(expected, at, p.output, static_cast<float>(wanted));
+    const double rounding = p.output == data_type::f32   ? 0x1p-22
+                            : p.output == data_type::f16 ? 0x1p-11
+                                                         : 0x1p-8;
+    if (!exact && std::abs(get(got, at, p.output) - wanted) <=
+                      2e-6 * std::abs(x * value) + rounding * std::abs(wanted) + 0x1p-24) {
+      std::copy_n(&got[at], size, &expected[at]);
+    }
+  });
   const std::int64_t wrong = std::ranges::mismatch(got, expected).in1 - got.begin();
   if (wrong == std::ssize(got)) return {};
   const std::int64_t element = (wrong - guard_bytes) / size;

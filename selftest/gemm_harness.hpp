@@ -12,6 +12,8 @@ namespace tdm::selftest {
 
 using gemm_runner = std::function<void(const gemm::plan&, const gemm::arguments&, gemm::workspace)>;
 
+enum class residual_place : std::uint8_t { none, apart, in_c };
+
 struct gemm_case {
   gemm::problem problem;
   gemm::options options{};
@@ -22,6 +24,12 @@ struct gemm_case {
   bool shared_weights = false;  ///< All batches use the same B.
   bool factors = false;         ///< With per-tensor factors of 1/2 and 4.
   gemm_runner run{};            ///< `gemm::run` if empty.
+  float alpha = 1;              ///< A power of two, or minus one.
+  /// Beyond ReLU, C is held to the functions' stated errors and one rounding.
+  gemm::activation activation = gemm::activation::none;
+  residual_place residual = residual_place::none;
+  /// What the epilogue of `run` does to the sum at a row, a column and a batch.
+  std::function<double(double, std::int64_t, std::int64_t, std::int64_t)> functor{};
 };
 
 /// What went wrong, or nothing. Each input ends where its allocation ends, C lies between

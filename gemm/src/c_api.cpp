@@ -1,12 +1,37 @@
+// The C interface, and the C++ calls of plain C++, for the target that TDM_GEMM_CHIP names.
 #include <cstring>
 
 #include "tdm/gemm/gemm.h"
 #include "tdm/gemm/gemm.hpp"
 
 using namespace tdm::gemm;
-using tdm::detail::require_range;
+using tdm::require_range;
+
+using own_library = library<tdm::target::TDM_GEMM_CHIP>;
+
+device_model tdm::gemm::current_device() { return own_library::current_device(); }
+
+void tdm::gemm::run(const plan& chosen, const arguments& data, workspace scratch, void* stream) {
+  own_library::run(chosen, data, scratch, stream);
+}
+
+void tdm::gemm::quantise_on_device(const quantiser& how, const quantise_arguments& data,
+                                   void* stream) {
+  own_library::quantise_on_device(how, data, stream);
+}
+
+struct tdm_gemm_library {
+  decltype(&own_library::current_device) current_device;
+  decltype(&own_library::run) run;
+};
+
+const tdm_gemm_library* TDM_GEMM_LIBRARY() {
+  static constexpr tdm_gemm_library calls{own_library::current_device, own_library::run};
+  return &calls;
+}
 
 struct tdm_gemm_plan {
+  const tdm_gemm_library* library;
   plan chosen;
   std::string description;
 };
@@ -46,10 +71,14 @@ matrix<const void> converted(const tdm_matrix& m) {
 options options_of(const tdm_gemm_problem& p) {
   require_range("reduce", p.reduce, TDM_REDUCE_ANY, TDM_REDUCE_FUSED);
   require_range("multicast", p.multicast, TDM_MULTICAST_ANY, TDM_MULTICAST_ON);
+  require_range("overlap", p.overlap, TDM_OVERLAP_LAUNCH, TDM_OVERLAP_WEIGHTS);
+  constexpr tdm::overlap overlaps[] = {tdm::overlap::launch, tdm::overlap::none,
+                                       tdm::overlap::weights};
   options how{.split_k = p.split_k,
               .batch_invariant = p.batch_invariant != 0,
               .clusters = p.no_clusters == 0,
-              .partials = p.bf16_partials != 0 ? data_type::bf16 : data_type::f32};
+              .partials = p.bf16_partials != 0 ? data_type::bf16 : data_type::f32,
+              .overlap = overlaps[p.overlap]};
   if (p.reduce != TDM_REDUCE_ANY)
     how.reduce = p.reduce == TDM_REDUCE_FUSED ? reduction::fused : reduction::workspace;
   if (p.multicast != TDM_MULTICAST_ANY) how.multicast = p.multicast == TDM_MULTICAST_ON;
@@ -64,12 +93,19 @@ tdm_status tdm_gemm_plan_create(const tdm_gemm_problem* problem, tdm_gemm_plan**
     *plan = nullptr;
     const tdm_gemm_problem p = completed(problem, "problem");
     require_range("output", p.output, TDM_BF16, TDM_F32);
+    require_range("gate", p.gate, TDM_GATE_NONE, TDM_GATE_INTERLEAVED);
+    if (p.preshuffled != 0 && p.b_is_kn != 0)
+      throw tdm::invalid_argument("preshuffled and b_is_kn are both set; B has one layout");
+    const tdm_gemm_library* const calls = p.library != nullptr ? p.library : TDM_GEMM_LIBRARY();
     const auto chosen = make_plan(
         {p.m, p.n, p.k, p.batch == 0 ? 1 : p.batch,
          format_named(p.format != nullptr ? p.format : "bf16"), static_cast<data_type>(p.output),
-         p.preshuffled != 0 ? input_layout::preshuffled : input_layout::row_major},
-        current_device(), options_of(p));
-    *plan = new tdm_gemm_plan{chosen, describe(chosen)};
+         p.preshuffled != 0 ? input_layout::preshuffled
+         : p.b_is_kn != 0   ? input_layout::kn
+                            : input_layout::row_major,
+         static_cast<gating>(p.gate)},
+        calls->current_device(), options_of(p));
+    *plan = new tdm_gemm_plan{calls, chosen, describe(chosen)};
   });
 }
 
@@ -91,17 +127,21 @@ tdm_status tdm_gemm_run(const tdm_gemm_plan* plan, const tdm_gemm_arguments* arg
     constexpr scale_rule rules[] = {scale_rule::round_up, scale_rule::ocp, scale_rule::even};
     const data_type bias_type =
         a.bias_has_output_type != 0 ? plan->chosen.problem.output : data_type::f32;
-    run(plan->chosen,
-        {converted(a.a),
-         converted(a.b),
-         {a.c, or_dense(a.c_pitch), or_dense(a.c_batch_pitch)},
-         {a.bias, bias_type, a.bias_batch_pitch},
-         converted(a.a_scales),
-         converted(a.b_scales),
-         a.a_factor,
-         a.b_factor,
-         {rules[a.scale_rule],
-          a.ties_away_from_zero != 0 ? tie_rule::away_from_zero : tie_rule::to_even}},
-        {workspace, workspace_size}, stream);
+    require_range("activation", a.activation, TDM_ACTIVATION_NONE, TDM_ACTIVATION_GPT_OSS);
+    plan->library->run(plan->chosen,
+                       {converted(a.a),
+                        converted(a.b),
+                        {a.c, or_dense(a.c_pitch), or_dense(a.c_batch_pitch)},
+                        {a.bias, bias_type, a.bias_batch_pitch},
+                        converted(a.a_scales),
+                        converted(a.b_scales),
+                        a.a_factor,
+                        a.b_factor,
+                        {rules[a.scale_rule],
+                         a.ties_away_from_zero != 0 ? tie_rule::away_from_zero : tie_rule::to_even},
+                        a.has_alpha != 0 ? a.alpha : 1,
+                        static_cast<activation>(a.activation),
+                        converted(a.residual)},
+                       {workspace, workspace_size}, stream);
   });
 }

@@ -122,7 +122,7 @@ cost_parts on_hopper(const plan& p) {
   const tiling& t = p.tile;
   const auto groups = static_cast<double>(p.workgroups());
   const bool weights_first = t.waves_m == 1;
-  const bool overlays = t.m * t.n * 4 > max_separate_inbox_bytes;
+  const bool overlays = t.m * t.n * 4 > limits::max_own_inbox_bytes;
   const double lds =
       2.0 * t.stages * t.k * (t.m + t.n) + (p.fused && !overlays ? 4.0 * t.m * t.n + 8192 : 0);
   const double tiles_each = std::ceil(groups / p.cluster_size() /
@@ -188,6 +188,23 @@ cost_parts on_hopper(const plan& p) {
 
 cost_parts estimate(const plan& candidate) {
   return candidate.device.chip == target::hopper ? on_hopper(candidate) : on_gfx1250(candidate);
+}
+
+void settle_cost(plan& candidate) {
+  const problem& p = candidate.problem;
+  candidate.cost = estimate(candidate).total();
+  // Workgroups that start one by one, as others end, lose the order in which neighbours share their
+  // weights. Only in a short kernel does overlap make up for that.
+  const bool pays = p.m <= candidate.rows || candidate.cost < 6;
+  if (candidate.device.chip != target::hopper || !pays) return;
+  candidate.overlap = candidate.asked.overlap;
+  // A prefetch holds up the loads behind it, so it should be no more than memory delivers in the
+  // gap between two kernels.
+  constexpr double gap_bytes = 5e6;
+  const double step_bytes =
+      2.0 * candidate.tile.k * static_cast<double>(p.batch * p.n * candidate.splits);
+  candidate.prefetched_steps =
+      static_cast<int>(std::lround(std::min(gap_bytes / step_bytes, 64.0)));
 }
 
 }  // namespace tdm::gemm::detail

@@ -16,6 +16,10 @@ struct cost_parts {
   [[nodiscard]] double total() const { return start + loop + finish; }
 };
 
+/// Of a launch without overlap.
 cost_parts estimate(const plan& candidate);
+
+/// Decides whether and how far the candidate overlaps the kernel ahead, and sets its cost.
+void settle_cost(plan& candidate);
 
 }  // namespace tdm::gemm::detail

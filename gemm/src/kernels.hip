@@ -5,18 +5,16 @@
 
 namespace tdm::gemm::detail {
 
-template <int Index>
-void run_prebuilt(const plan& chosen, const arguments& data, workspace scratch, void* stream) {
+template <target Chip, int Index>
+void run_prebuilt(const call& what) {
   constexpr input_format format = prebuilt_formats[Index].format;
-  if constexpr (format.scaled()) {
-    if (chosen.problem.layout == input_layout::preshuffled) {
-      run_as<format, input_layout::preshuffled>(chosen, data, scratch, stream);
-      return;
-    }
-  }
-  run_as<format>(chosen, data, scratch, stream);
+  constexpr input_layout other = format.scaled() ? input_layout::preshuffled : input_layout::kn;
+  const standard_epilogue epilogue(what);
+  what.chosen.problem.layout == other
+      ? launch_format<format, other>(what, epilogue)
+      : launch_format<format, input_layout::row_major>(what, epilogue);
 }
 
-template void run_prebuilt<TDM_FORMAT>(const plan&, const arguments&, workspace, void*);
+template void run_prebuilt<current_target, TDM_FORMAT>(const call&);
 
 }  // namespace tdm::gemm::detail

@@ -3,14 +3,12 @@
 #include <algorithm>
 
 #include "gemm/src/cost.hpp"
+#include "tdm/gemm/call.hpp"
 #include "tdm/gemm/detail/catalogue.hpp"
-#include "tdm/gemm/detail/operands.hpp"
+#include "tdm/integer.hpp"
 
 namespace tdm::gemm {
 namespace {
-
-using tdm::detail::refuse;
-using tdm::detail::require_range;
 
 /// A multiple of every tile's depth, so that splits start at the same K under any tile.
 constexpr int invariant_k_unit = 256;
@@ -19,7 +17,16 @@ constexpr std::int64_t invariant_m = 32;
 /// HIP counts a grid in threads, 32 bits to an axis.
 constexpr std::int64_t max_workgroups = (std::int64_t{1} << 24) - 1;
 
-std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+using integer::ceil_div;
+
+std::size_t workspace_of(const plan& p) {
+  if (p.launches() == 2)
+    return p.problem.batch * p.splits * p.problem.m * partial_pitch(p.problem.n) *
+           size_of(p.partials);
+  // Hopper's fused reduce goes through the cluster's shared memory.
+  if (!p.fused || p.device.chip == target::hopper) return 0;
+  return p.workgroups() * p.tile.m * p.tile.n * sizeof(float);
+}
 
 void check_format(const problem& p, target chip) {
   constexpr const char* rules[] = {nullptr,
@@ -90,13 +97,16 @@ class search {
   }
 
   std::vector<plan> run() {
-    for (const tiling& tile : detail::tiles_for(base_.device.chip, base_.problem.inputs.scaled())) {
+    for (const tiling& tile : detail::tiles_for(base_.device.chip, base_.problem.inputs.scaled(),
+                                                base_.problem.layout)) {
       base_.tile = tile;
       base_.k_unit = how_.batch_invariant ? invariant_k_unit : tile.k;
       const bool evened = base_.device.chip == target::hopper;
       const std::int64_t m = base_.problem.m;
       base_.rows = evened ? static_cast<int>(ceil_div(m, ceil_div(m, tile.m))) : tile.m;
-      for (const int columns : evened ? column_counts() : std::vector{tile.n}) {
+      for (const int columns : evened&& base_.problem.layout != input_layout::kn
+                                   ? column_counts()
+                                   : std::vector{tile.n}) {
         base_.columns = columns;
         // The halves of a gate lie in different tiles, and so meet only in the workspace.
         const bool can_fuse = clusters_ && base_.problem.gate != gating::halves;
@@ -185,15 +195,10 @@ class search {
       const std::int64_t clusters = p.batch * ceil_div(p.m, other.m) * ceil_div(p.n, other.n);
       if (std::max(clusters, candidate.workgroups() / candidate.splits) > 65535) return;
     }
-    if (candidate.launches() == 2) {
-      if (p.batch * p.m * ceil_div(p.n, 128) > 4 * max_workgroups) return;
-      candidate.workspace_bytes = p.batch * candidate.splits * p.m * detail::partial_pitch(p.n) *
-                                  size_of(candidate.partials);
-    } else if (candidate.fused && !hopper) {
-      candidate.workspace_bytes =
-          candidate.workgroups() * candidate.tile.m * candidate.tile.n * sizeof(float);
-    }
-    candidate.cost = detail::estimate(candidate).total();
+    if (candidate.launches() == 2 && p.batch * p.m * ceil_div(p.n, 128) > 4 * max_workgroups)
+      return;
+    candidate.workspace_bytes = workspace_of(candidate);
+    detail::settle_cost(candidate);
     found_.push_back(std::move(candidate));
   }
 
@@ -226,6 +231,23 @@ std::vector<plan> candidate_plans(const problem& what, const device_model& devic
   check(what, device, how);
   return search(what, device, how, how.batch_invariant ? invariant_splits(what, device, how) : 0)
       .run();
+}
+
+plan with_tile(const plan& chosen, const tiling& tile) {
+  require_range("tile.m", tile.m, 16, 512);
+  require_range("tile.n", tile.n, 16, 4096);
+  require_range("tile.k", tile.k, 16, 4096);
+  plan other = chosen;
+  if (chosen.splits == 1) other.k_unit = tile.k;
+  if (other.k_unit % tile.k != 0)
+    refuse("tile.k", tile.k, "a divisor of the plan's k_unit, " + std::to_string(chosen.k_unit));
+  other.tile = tile;
+  other.rows = tile.m;
+  other.columns = tile.n;
+  other.peers_m = other.peers_n = 1;
+  require_range("the workgroups", other.workgroups(), 1, INT32_MAX);
+  other.workspace_bytes = workspace_of(other);
+  return other;
 }
 
 plan make_plan(const problem& what, const device_model& device, const options& how) {

@@ -1,7 +1,7 @@
 // The formats whose kernels the library holds.
 #pragma once
 
-#include "tdm/gemm/gemm.hpp"
+#include "tdm/gemm/call.hpp"
 
 namespace tdm::gemm::detail {
 
@@ -19,7 +19,7 @@ inline constexpr named_format prebuilt_formats[] = {{"bf16", formats::bf16},
                                                     {"mxfp8_mxfp4", formats::mxfp8_mxfp4},
                                                     {"bf16_mxfp4", formats::bf16_mxfp4}};
 
-template <int Index>
-void run_prebuilt(const plan& chosen, const arguments& data, workspace scratch, void* stream);
+template <target Chip, int Index>
+void run_prebuilt(const call& what);
 
 }  // namespace tdm::gemm::detail

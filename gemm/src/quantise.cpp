@@ -7,7 +7,6 @@
 namespace tdm::gemm {
 
 std::int64_t detail::checked_blocks(const quantiser& how, const quantise_arguments& data) {
-  using tdm::detail::refuse;
   if (how.element > element_format::fp4 || how.scale >= scale_format::none ||
       (how.block != 16 && how.block != 32)) {
     throw invalid_argument(TDM_GEMM_RULE_BLOCK);
@@ -18,8 +17,8 @@ std::int64_t detail::checked_blocks(const quantiser& how, const quantise_argumen
     refuse("the factor", how.factor, "1 with E8M0 scales");
   if (!std::isnormal(how.factor) || how.factor < 0)
     refuse("the factor", how.factor, "positive and finite");
-  tdm::detail::require_range("columns", data.columns, 1, max_extent);
-  tdm::detail::require_range("rows", data.rows, 1, max_elements / data.columns);
+  require_range("columns", data.columns, 1, max_extent);
+  require_range("rows", data.rows, 1, max_elements / data.columns);
   if (data.columns % how.block != 0)
     refuse("columns", data.columns, "a multiple of the block, " + std::to_string(how.block));
   if (data.values == nullptr || data.elements == nullptr || data.scales == nullptr) {
@@ -35,8 +34,8 @@ void quantise(const quantiser& how, const quantise_arguments& data) {
 
 void dequantise_block(const quantiser& how, const std::uint8_t* elements, std::uint8_t scale,
                       float* values) {
-  const detail::minifloat element = detail::minifloat_of(how.element);
-  const detail::minifloat narrow = detail::minifloat_of(how.scale);
+  const minifloat element = detail::minifloat_of(how.element);
+  const minifloat narrow = detail::minifloat_of(how.scale);
   const bool power_of_two = how.scale == scale_format::e8m0;
   const double multiplier = scale == (power_of_two ? detail::e8m0_nan : narrow.largest + 1) ? NAN
                             : power_of_two ? std::ldexp(1.0, scale - 127)

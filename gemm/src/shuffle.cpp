@@ -12,9 +12,9 @@ class shuffled_matrix {
   shuffled_matrix(shuffle_layout layout, std::int64_t rows, std::int64_t columns)
       : layout_(layout) {
     constexpr std::pair<int, int> tiles[] = {{16, 16}, {2, 128}, {32, 4}, {32, 8}, {256, 8}};
-    tdm::detail::require_range("the layout", static_cast<int>(layout), 0, 4);
-    tdm::detail::require_range("columns", columns, 1, max_extent);
-    tdm::detail::require_range("rows", rows, 1, max_elements / columns);
+    require_range("the layout", static_cast<int>(layout), 0, 4);
+    require_range("columns", columns, 1, max_extent);
+    require_range("rows", rows, 1, max_elements / columns);
     std::tie(r_, q_) = tiles[static_cast<int>(layout)];
     width_ = (columns + q_ - 1) / q_ * q_;
     size_ = (rows + r_ - 1) / r_ * r_ * width_;
@@ -37,8 +37,7 @@ class shuffled_matrix {
 
 void require_size(std::size_t given, std::size_t needed) {
   if (given != needed)
-    tdm::detail::refuse("the number of bytes", given,
-                        std::to_string(needed) + " for these rows and columns");
+    refuse("the number of bytes", given, std::to_string(needed) + " for these rows and columns");
 }
 
 }  // namespace

@@ -23,9 +23,8 @@ std::string in_words(const device_model& device) {
 tuning_table::row read_row(const io::table::row& line) {
   if (const std::int64_t found = line.integer("version", 1, INT32_MAX);
       found > tuning_table::version) {
-    tdm::detail::refuse(
-        "version", found,
-        "at most " + std::to_string(tuning_table::version) + "; a newer tdm wrote this table");
+    refuse("version", found,
+           "at most " + std::to_string(tuning_table::version) + "; a newer tdm wrote this table");
   }
   tuning_table::row read;
   read.device = {line.choice("arch", {"gfx1250", "sm_90"}) == 0 ? target::gfx1250 : target::hopper,

@@ -3,14 +3,17 @@
 
 #include "pipeline/detail/barrier_protocol.hpp"
 #include "pipeline/detail/counter_protocol.hpp"
-#include "pipeline/tags.hpp"
+#include "pipeline/detail/usage.hpp"
 
-#if TDM_HIP || TDM_CUDA
-namespace tdm::detail {
-struct ring_access;
-}
+#if TDM_GPU_COMPILER
+namespace tdm::pipeline::inline TDM_TARGET {
 
-namespace tdm::pipeline {
+/// How the body of `ring::run_async` reads its tiles.
+enum class tile_reads : std::uint8_t {
+  any,
+  /// Only through `group_mma`, which spares the producer a fence before each refill.
+  group_mma_only,
+};
 
 template <class Operands, class... Tags>
 class ring {
@@ -22,26 +25,25 @@ class ring {
 /// `ring<operands<A, B, ...>, Tags...>`. It owns the slots, the barriers and every wait count.
 ///
 /// All waves of the workgroup construct it, call `run`, and reach the end of its scope. With
-/// multicast operands, all peers run the same number of steps.
-template <class... Windows, class... Tags>
-class ring<operands<Windows...>, Tags...> {
-  static_assert(sizeof...(Windows) > 0,
+/// multicast operands, all peers run the same number of steps. A call out of turn traps.
+template <class... Operands, class... Tags>
+class ring<operands<Operands...>, Tags...> {
+  static_assert(sizeof...(Operands) > 0,
                 "tdm::pipeline::operands: a ring needs at least one window; list them");
-  friend struct detail::ring_access;
+  static_assert((window_type<detail::window_of<Operands>> && ...),
+                "tdm::pipeline::operands: each must be a tdm::window, or a source with a member "
+                "`window` and a function `next`");
   using schedule = detail::schedule<Tags...>;
-  using loader = detail::loader<schedule, Windows...>;
-#if TDM_HIP
-  using protocol = std::conditional_t<std::is_same_v<typename schedule::completion, lds_barriers>,
-                                      detail::barrier_protocol<schedule, loader>,
-                                      detail::counter_protocol<schedule, loader>>;
-#else
-  using protocol = detail::barrier_protocol<schedule, loader>;
-#endif
+  using loader = detail::loader<schedule, Operands...>;
+  static constexpr bool by_counter =
+      arch::counts_transfers && !std::is_same_v<typename schedule::completion, lds_barriers>;
+  using protocol = std::conditional_t<by_counter, detail::counter_protocol<schedule, loader>,
+                                      detail::barrier_protocol<schedule, loader>>;
 
  public:
   /// Place it in LDS. To use that LDS for something else afterwards, `sync_workgroup` first.
   using storage = typename protocol::storage;
-  static_assert(sizeof(storage) <= detail::lds_limit,
+  static_assert(sizeof(storage) <= arch::lds_bytes,
                 "tdm::pipeline::stages: the ring must fit in LDS (327680 bytes on gfx1250, 232448 "
                 "on Hopper); use fewer slots or smaller tiles");
 
@@ -54,50 +56,104 @@ class ring<operands<Windows...>, Tags...> {
   class empty_slot {
    public:
     /// Starts the load of every operand, and moves each cursor on. Call it once.
-    TDM_DEVICE void load() const { owner_->load(index_); }
+    TDM_DEVICE void load() const {
+      owner_->usage_.load(ticket_);
+      owner_->protocol_.load(index_);
+    }
 
    private:
     friend class ring;
-    TDM_DEVICE empty_slot(protocol& owner, int index) : owner_(&owner), index_(index) {}
-    protocol* owner_;
+    TDM_DEVICE empty_slot(ring& owner, int index, int ticket)
+        : owner_(&owner), index_(index), ticket_(ticket) {}
+    ring* owner_;
     int index_;
+    int ticket_;
   };
 
   /// A slot whose tiles have landed.
   class full_slot {
    public:
+    /// The buffer of one operand, counted from 0. It is valid until the slot is released.
     template <int Operand>
     [[nodiscard]] TDM_DEVICE const auto& tile() const {
-      return detail::pick<Operand>(*tiles_);
+      owner_->usage_.read(ticket_);
+      return detail::pick<Operand>(owner_->lds_.tiles[index_]);
     }
 
    private:
     friend class ring;
-    TDM_DEVICE explicit full_slot(typename loader::tiles& tiles) : tiles_(&tiles) {}
-    typename loader::tiles* tiles_;
+    TDM_DEVICE full_slot(ring& owner, int index, int ticket)
+        : owner_(&owner), index_(index), ticket_(ticket) {}
+    ring* owner_;
+    int index_;
+    int ticket_;
   };
 
-  /// Traps if the workgroup does not have the waves that the tags say, where it would else hang.
-  TDM_DEVICE explicit ring(storage& lds, const cursor<Windows>&... cursors)
-      : lds_(checked(lds)), protocol_(lds, loader(cursors...)) {}
+  /// Takes a cursor for each operand that is a window, and the object itself for each source.
+  TDM_DEVICE explicit ring(storage& lds, const detail::source_of<Operands>&... sources)
+      : lds_(detail::checked_storage<schedule>(lds)), protocol_(lds, loader(sources...)) {}
 
+  TDM_DEVICE_DESTRUCTOR ~ring() {
+    usage_.end();
+    if constexpr (!schedule::specialised) protocol_.abandon(usage_.unread(), usage_.reading());
+  }
+
+  /// Whether this wave runs the body.
   [[nodiscard]] TDM_DEVICE bool is_consumer() const {
     return !schedule::specialised || protocol_.wave() < consumer_waves;
   }
+  /// Whether this wave makes the producer's calls.
   [[nodiscard]] TDM_DEVICE bool is_producer() const {
     return !schedule::specialised || protocol_.wave() >= consumer_waves;
+  }
+
+  /// `wait_for_previous_kernel`, for a kernel whose first `run` has `steps` steps. The operands
+  /// that `Weights` numbers are fetched while that kernel still runs: their first `prefetched`
+  /// tiles into L2, and with `overlap::weights` into the ring as well. Call it first, in all waves.
+  template <int... Weights>
+  TDM_DEVICE void overlap_previous_kernel(int steps, overlap mode, int prefetched = slots) {
+    constexpr unsigned windows =
+        mask_of_windows(std::make_integer_sequence<int, sizeof...(Operands)>{});
+    constexpr unsigned weights = (0U | ... | (1U << Weights));
+    static_assert((weights & ~windows) == 0,
+                  "tdm::pipeline::ring::overlap_previous_kernel: a weight must be an operand, "
+                  "counted from 0, that is a window and no gather: indices may not be read early");
+    usage_.overlap(steps);
+    if constexpr (arch::overlaps_launches) {
+      protocol_.template overlap_previous_kernel<weights>(steps, mode, prefetched);
+    }
   }
 
   /// Calls `body(tiles...)`, or `body(tiles..., step)`, on the consumer waves for each of `steps`
   /// steps. The tiles are valid only during the call. A later `run` goes on from where this ended.
   template <class Body>
   TDM_DEVICE void run(int steps, Body&& body) {
+    usage_.begin_run(steps);
     protocol_.run(steps, on_slot(body));
+    usage_.end_run();
+  }
+
+  /// `run` with a late release, for a body that leaves its `group_mma` running. It must wait for
+  /// that in its next call, and `finish()`, which follows on the consumer waves, for the last one.
+  template <tile_reads Reads = tile_reads::any, class Body, class Finish>
+  TDM_DEVICE void run_async(int steps, Body&& body, Finish&& finish) {
+    if constexpr (arch::has_group_mma) {
+      usage_.begin_run(steps);
+      protocol_.template run_releasing_late<Reads == tile_reads::any>(steps, on_slot(body), finish);
+      usage_.end_run();
+    } else {
+      run(steps, body);
+      if (is_consumer()) finish();
+    }
   }
 
   /// Points the ring at other tiles, between runs. The peers must stay the same.
-  TDM_DEVICE void reset(const cursor<Windows>&... cursors) {
-    protocol_.loader() = loader(cursors...);
+  TDM_DEVICE void reset(const detail::source_of<Operands>&... sources) {
+    usage_.reset();
+    loader next(sources...);
+    TDM_REQUIRE(next.peers() == protocol_.loader().peers(),
+                "tdm::pipeline::ring: reset may not change the peers");
+    protocol_.loader() = next;
   }
 
   // The verbs beneath `run`. All producer waves make the producer calls, and all consumer waves the
@@ -106,58 +162,63 @@ class ring<operands<Windows...>, Tags...> {
 
   /// Waits until the next slot is no longer read.
   [[nodiscard]] TDM_DEVICE empty_slot producer_acquire() {
-    return {protocol_, protocol_.acquire()};
+    const int ticket = usage_.acquire(is_producer());
+    return {*this, protocol_.acquire(), ticket};
   }
-  TDM_DEVICE void producer_commit(const empty_slot& /*slot*/) { protocol_.commit(); }
+  /// Says that the slot's load has been started.
+  TDM_DEVICE void producer_commit(const empty_slot& slot) {
+    usage_.commit(slot.owner_ == this ? slot.ticket_ : 0);
+    protocol_.commit();
+  }
   /// Hands over every committed slot. Call it after the last commit.
-  TDM_DEVICE void producer_drain() { protocol_.drain(); }
+  TDM_DEVICE void producer_drain() {
+    usage_.drain(is_producer());
+    protocol_.drain();
+  }
 
   /// Waits until the oldest committed slot has landed.
   [[nodiscard]] TDM_DEVICE full_slot consumer_wait() {
-    return full_slot(lds_.tiles[protocol_.wait()]);
+    const int ticket = usage_.wait(is_consumer());
+    return {*this, protocol_.wait(), ticket};
   }
-  TDM_DEVICE void consumer_release(const full_slot& /*slot*/) { protocol_.release(); }
+  /// Says that this wave has read all that it needs of the slot.
+  TDM_DEVICE void consumer_release(const full_slot& slot) {
+    usage_.release(slot.owner_ == this ? slot.ticket_ : 0);
+    protocol_.release();
+  }
 
  private:
-  TDM_DEVICE static storage& checked(storage& lds) {
-    if (workgroup_threads() != waves * wave_size) detail::arch::trap();
-    return lds;
+  template <int... I>
+  TDM_HOST_DEVICE static constexpr unsigned mask_of_windows(
+      std::integer_sequence<int, I...> /*all*/) {
+    return (((window_type<Operands> && !detail::window_of<Operands>::gathers ? 1U : 0U) << I) |
+            ...);
   }
 
   template <class Body>
-  TDM_DEVICE auto on_slot(Body& body) {
-    return [&body, this](int slot, int step) TDM_INLINE {
-      call(body, lds_.tiles[slot], step, std::make_integer_sequence<int, sizeof...(Windows)>{});
+  TDM_DEVICE static auto on_slot(Body& body) {
+    return [&body](typename loader::tiles& slot, int step) TDM_INLINE {
+      call(body, slot, step, std::make_integer_sequence<int, sizeof...(Operands)>{});
     };
   }
+
+  template <class Operand>
+  using tile_of = const typename detail::window_of<Operand>::buffer&;
 
   template <class Body, int... I>
   TDM_DEVICE static void call(Body& body, typename loader::tiles& tiles, int step,
                               std::integer_sequence<int, I...> /*all*/) {
-    if constexpr (std::is_invocable_v<Body&, const typename Windows::buffer&...>) {
-      body(static_cast<const typename Windows::buffer&>(detail::pick<I>(tiles))...);
+    if constexpr (std::is_invocable_v<Body&, tile_of<Operands>...>) {
+      body(static_cast<tile_of<Operands>>(detail::pick<I>(tiles))...);
     } else {
-      body(static_cast<const typename Windows::buffer&>(detail::pick<I>(tiles))..., step);
+      body(static_cast<tile_of<Operands>>(detail::pick<I>(tiles))..., step);
     }
   }
 
   storage& lds_;
   protocol protocol_;
+  detail::usage<schedule> usage_;
 };
 
-}  // namespace tdm::pipeline
-
-struct tdm::detail::ring_access {
-  /// `run`, and then `finish` on the consumer waves. On Hopper a slot is released a step late, so
-  /// the body may leave one step's wgmma in flight.
-  template <class Ring, class Body, class Finish>
-  TDM_DEVICE static void run_lagging(Ring& pipe, int steps, Body body, Finish finish) {
-#if TDM_CUDA
-    pipe.protocol_.run_lagging(steps, pipe.on_slot(body), finish);
-#else
-    pipe.run(steps, body);
-    if (pipe.is_consumer()) finish();
-#endif
-  }
-};
+}  // namespace tdm::pipeline::inline TDM_TARGET
 #endif

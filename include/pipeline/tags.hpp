@@ -3,8 +3,8 @@
 
 namespace tdm::pipeline {
 
-/// The windows that each step loads.
-template <class... Windows>
+/// What each step loads: windows, or sources of your own (see source.hpp).
+template <class... Operands>
 struct operands {};
 
 /// Slots in the ring: 2 to 8. The default is 2.

@@ -3,27 +3,12 @@
 
 #include <type_traits>
 
+#include "tdm/arch/traits.hpp"
 #include "tdm/detail/window_tags.hpp"
+#include "tdm/integer.hpp"
 
 namespace tdm {
-namespace detail {
-
-TDM_HOST_DEVICE constexpr int lowest_bit(int value) { return value & -value; }
-
-template <class Int>
-TDM_HOST_DEVICE constexpr Int min(Int a, Int b) {
-  return a < b ? a : b;
-}
-
-template <class Int>
-TDM_HOST_DEVICE constexpr Int ceil_div(Int a, std::type_identity_t<Int> b) {
-  return (a + b - 1) / b;
-}
-
-template <class Int>
-TDM_HOST_DEVICE constexpr Int round_up(Int a, std::type_identity_t<Int> b) {
-  return ceil_div(a, b) * b;
-}
+namespace detail::inline TDM_TARGET {
 
 /// Rows end to end, with `Amount` bytes skipped after every `Interval`. Zeros mean no gaps.
 template <int Rows, int RowBytes, int Interval, int Amount>
@@ -32,7 +17,12 @@ struct padded_layout {
   static constexpr int pad_amount = Amount;
   static constexpr int gap_period = Interval == 0 ? RowBytes : Interval;
   static constexpr int swizzle_bytes = 0;
-  static constexpr int alignment = TDM_CUDA ? 128 : 16;
+  static constexpr int alignment = arch::transfer_alignment;
+
+  /// The largest piece of a row that is always contiguous and aligned.
+  static constexpr int chunk_bytes = lowest_bit(RowBytes | Interval | Amount | 16);
+  /// The offset of a sum of two places is the sum of their offsets.
+  static constexpr bool is_linear = gap_period == RowBytes;
 
   TDM_HOST_DEVICE static constexpr unsigned with_gaps(unsigned byte) {
     return byte + byte / gap_period * Amount;
@@ -59,6 +49,8 @@ struct swizzled_layout {
   static constexpr int pad_amount = 0;
   static constexpr int gap_period = 1;
   static constexpr int swizzle_bytes = min(lowest_bit(RowBytes), 128);
+  static constexpr int chunk_bytes = 16;
+  static constexpr bool is_linear = false;
   static constexpr int alignment = 8 * swizzle_bytes;
   static constexpr int strip_bytes = round_up(Rows * swizzle_bytes, alignment);
   static constexpr int bytes = RowBytes / swizzle_bytes * strip_bytes;
@@ -103,7 +95,7 @@ struct layout_for<Rows, RowBytes, ElementBytes, padding_auto> {
                 "interval than 1024; narrow the tile");
   // An odd number of 16-byte gaps makes the pitch an odd multiple of 16 bytes.
   static constexpr int interval = lowest_bit(RowBytes) <= 16 ? 0 : lowest_bit(RowBytes);
-  using type = std::conditional_t<TDM_CUDA, swizzled_layout<Rows, RowBytes>,
+  using type = std::conditional_t<arch::swizzles_tiles, swizzled_layout<Rows, RowBytes>,
                                   padded_layout<Rows, RowBytes, interval, interval == 0 ? 0 : 16>>;
 };
 
@@ -114,14 +106,14 @@ constexpr double element_count() {
   return count;
 }
 
-inline constexpr int lds_limit = TDM_CUDA ? limits::hopper_lds_bytes : limits::gfx1250_lds_bytes;
+}  // namespace detail::inline TDM_TARGET
 
-}  // namespace detail
+inline namespace TDM_TARGET {
 
 /// Reached as `window<...>::buffer`. Windows with the same element, tile and padding share it.
 template <class T, class Tile, class Padding = detail::no_padding>
 class tile_buffer {
-  static_assert(detail::element_count<Tile>() * sizeof(T) <= detail::lds_limit,
+  static_assert(detail::element_count<Tile>() * sizeof(T) <= arch::lds_bytes,
                 "tdm::tile: the tile must fit in LDS (327680 bytes on gfx1250, 232448 on Hopper); "
                 "use a smaller one and move the window");
 
@@ -133,7 +125,7 @@ class tile_buffer {
   static constexpr int rows = static_cast<int>(detail::element_count<Tile>()) / columns;
   using layout = typename detail::layout_for<rows, columns * sizeof(T), sizeof(T), Padding>::type;
 
-  static_assert(layout::bytes <= detail::lds_limit,
+  static_assert(layout::bytes <= arch::lds_bytes,
                 "tdm::padding: with its gaps the tile must fit in LDS; use a smaller amount");
 
   /// Bytes from the start of the buffer to an element.
@@ -188,4 +180,5 @@ class tile_buffer {
   alignas(layout::alignment) unsigned char bytes_[layout::bytes];
 };
 
+}  // namespace TDM_TARGET
 }  // namespace tdm

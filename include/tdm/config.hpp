@@ -20,6 +20,21 @@
 #define TDM_CUDA 0
 #endif
 
+/// Whether this compiler can build kernels at all.
+#define TDM_GPU_COMPILER (TDM_HIP || TDM_CUDA)
+
+/// The inline namespace of all that differs by target. Files that are built for different targets
+/// then share no symbol, and can be linked into one program.
+#if TDM_CUDA
+#define TDM_TARGET for_hopper
+#else
+#define TDM_TARGET for_gfx1250
+#endif
+
+#if defined(__gfx1250_strict__)
+#error tdm: the target gfx1250-strict is not supported. Build for gfx1250, whose code the runtime translates for revision A0
+#endif
+
 #if defined(__HIP_DEVICE_COMPILE__) || defined(__CUDA_ARCH__)
 #define TDM_DEVICE_PASS 1
 #else
@@ -35,15 +50,28 @@
 #endif
 #include <hip/hip_runtime_api.h>
 
+/// Marks a kernel.
 #define TDM_KERNEL __attribute__((global))
+/// Marks a function that kernels call. It is always inlined.
 #define TDM_DEVICE __attribute__((device, always_inline)) inline
+/// The same, for one that the host calls too.
 #define TDM_HOST_DEVICE __attribute__((host, device, always_inline)) inline
+/// Marks the destructor of a class that lives in kernels. Clang refuses one that is only for the
+/// device wherever a constant at namespace scope is the first to name the class.
+#define TDM_DEVICE_DESTRUCTOR TDM_HOST_DEVICE
+/// Marks a kernel's parameter that holds a window's `argument`.
 #define TDM_ARGUMENT const
+/// After `TDM_KERNEL`: the most threads that the kernel is launched with. It sets how many
+/// registers each may use, and `launch` refuses more.
 #define TDM_THREADS(n) __attribute__((amdgpu_flat_work_group_size(1, n)))
-// Other AMD targets reject the attribute; the host pass must still see it.
-#if defined(__gfx1250__) || !TDM_DEVICE_PASS
+#if !TDM_DEVICE_PASS
+/// After `TDM_KERNEL`: the kernel runs in clusters of x by y workgroups, 16 at most. HIP cannot be
+/// asked whether a kernel has a cluster, so its host stub goes into a section that `launch` knows.
+#define TDM_CLUSTER(x, y) __attribute__((cluster_dims(x, y, 1), section("tdm_cluster_kernels")))
+#elif defined(__gfx1250__)
 #define TDM_CLUSTER(x, y) __attribute__((cluster_dims(x, y, 1)))
 #else
+// Other AMD targets reject the attribute.
 #define TDM_CLUSTER(x, y)
 #endif
 
@@ -51,6 +79,7 @@
 #define TDM_KERNEL __global__
 #define TDM_DEVICE __device__ __forceinline__
 #define TDM_HOST_DEVICE __host__ __device__ __forceinline__
+#define TDM_DEVICE_DESTRUCTOR TDM_DEVICE
 #define TDM_ARGUMENT const __grid_constant__
 #define TDM_THREADS(n) __launch_bounds__(n)
 #define TDM_CLUSTER(x, y) __cluster_dims__(x, y, 1)

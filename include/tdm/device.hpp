@@ -12,38 +12,51 @@
 #include "tdm/arch/hopper/builtins.hpp"
 #endif
 
-#if TDM_HIP || TDM_CUDA
-namespace tdm {
+/// In a kernel: traps unless the condition holds. The simulator's report quotes the message, a
+/// string literal of letters, digits, spaces and `.,:;()_-`. On a GPU the launch just fails.
+#if TDM_DEVICE_PASS
+#define TDM_REQUIRE(condition, message)          \
+  do {                                           \
+    if (__builtin_expect(!(condition), false)) { \
+      TDM_DETAIL_TRAP(message);                  \
+    }                                            \
+  } while (false)
+#else
+#define TDM_REQUIRE(condition, message) static_cast<void>(sizeof(condition))
+#endif
+
+#if TDM_GPU_COMPILER
+namespace tdm::inline TDM_TARGET {
 
 struct xyz {
   int x, y, z;
 };
 
-TDM_DEVICE int thread_id() { return detail::arch::thread_id(); }
+TDM_DEVICE int thread_id() { return arch::thread_id(); }
 TDM_DEVICE int lane_id() { return thread_id() & (wave_size - 1); }
 /// Held in a scalar register, so a branch on it selects whole waves.
-TDM_DEVICE int wave_id() { return detail::arch::uniform(thread_id()) >> 5; }
-TDM_DEVICE int workgroup_threads() { return detail::arch::workgroup_threads(); }
+TDM_DEVICE int wave_id() { return arch::uniform(thread_id()) >> 5; }
+TDM_DEVICE int workgroup_threads() { return arch::workgroup_threads(); }
 
 TDM_DEVICE xyz workgroup_id() {
-  using detail::arch::workgroup_id;
+  using arch::workgroup_id;
   return {workgroup_id(0), workgroup_id(1), workgroup_id(2)};
 }
 
 /// In workgroups.
 TDM_DEVICE xyz grid_size() {
-  using detail::arch::grid_size;
+  using arch::grid_size;
   return {grid_size(0), grid_size(1), grid_size(2)};
 }
 
 /// 1 x 1 x 1 outside a cluster launch.
 TDM_DEVICE xyz cluster_size() {
-  using detail::arch::cluster_size;
+  using arch::cluster_size;
   return {cluster_size(0), cluster_size(1), cluster_size(2)};
 }
 
 TDM_DEVICE xyz cluster_position() {
-  using detail::arch::cluster_position;
+  using arch::cluster_position;
   return {cluster_position(0), cluster_position(1), cluster_position(2)};
 }
 
@@ -69,64 +82,78 @@ TDM_DEVICE unsigned present_peers(int x, int y = INT32_MAX) {
   return mask;
 }
 
-/// The workgroup's dynamic LDS as a `T`. Launch with `lds_bytes = sizeof(T)`.
+/// The workgroup's dynamic LDS as a `T`. Launch with `lds_bytes = sizeof(T)`: less traps.
 template <class T>
 TDM_DEVICE T& shared() {
-  return *static_cast<T*>(detail::arch::dynamic_lds());
+  TDM_REQUIRE(
+      arch::dynamic_lds_bytes() >= sizeof(T),
+      "tdm::shared: the launch gave less LDS than this type needs; set lds_bytes to its size");
+  arch::record_lds_use<sizeof(T)>();
+  return *static_cast<T*>(arch::dynamic_lds());
+}
+
+/// The value that lane `lane` holds. Each lane may ask for another.
+template <class T>
+  requires(sizeof(T) == 4)
+TDM_DEVICE T shuffle(T value, int lane) {
+  return __builtin_bit_cast(T, arch::shuffle(__builtin_bit_cast(int, value), lane));
 }
 
 /// The value that lane `lane_id() ^ mask` holds.
 template <class T>
   requires(sizeof(T) == 4)
 TDM_DEVICE T shuffle_xor(T value, int mask) {
-  return __builtin_bit_cast(T, detail::arch::shuffle_xor(__builtin_bit_cast(int, value), mask));
+  return __builtin_bit_cast(T, arch::shuffle_xor(__builtin_bit_cast(int, value), mask));
 }
 
 /// A workgroup barrier. Loads and stores before it are ordered before all accesses after it,
 /// transfers included. It does not wait for transfers that were issued before it.
-TDM_DEVICE void sync_workgroup() { detail::arch::sync_workgroup(); }
+TDM_DEVICE void sync_workgroup() { arch::sync_workgroup(); }
 
 /// A barrier across the cluster that also makes global stores visible within it.
-TDM_DEVICE void sync_cluster() { detail::arch::sync_cluster(); }
+TDM_DEVICE void sync_cluster() { arch::sync_cluster(); }
+
+/// Lets the next kernel of the stream start, if it is launched with `overlap`. It does so when
+/// every workgroup has called this or ended.
+TDM_DEVICE void release_next_kernel() { arch::release_next_kernel(); }
+
+/// In a launch with `overlap`, waits until the kernel ahead has ended and its stores are visible.
+/// Read what that kernel wrote through plain pointers: the compiler may move a load through a
+/// `const __restrict__` pointer ahead of this.
+TDM_DEVICE void wait_for_previous_kernel() { arch::wait_for_previous_kernel(); }
 
 /// Orders this wave's own LDS reads and writes before its next transfer.
-TDM_DEVICE void fence_lds() { detail::arch::fence_lds_for_transfers(); }
+TDM_DEVICE void fence_lds() { arch::fence_lds_for_transfers(); }
 
 /// Waits until at most `Pending` of this wave's transfers, loads and stores alike, are unfinished.
 /// Count them with `window::transfers`.
 template <int Pending = 0>
 TDM_DEVICE void wait_transfers() {
-#if TDM_HIP
-  detail::arch::wait_transfers<Pending>();
-#else
-  static_assert(Pending < 0,
-                "tdm::wait_transfers: Hopper has no transfer counter; give async_load a "
-                "tdm::barrier, and use tdm::wait_stores for stores");
-#endif
+  arch::wait_transfers<Pending>();
 }
 
 /// Waits until all but the last `Pending` stores of this wave are done with their LDS. Count them
 /// with `window::transfers`.
 template <int Pending = 0>
 TDM_DEVICE void wait_stores() {
-  detail::arch::wait_stores<Pending>();
+  arch::wait_stores<Pending>();
 }
 
 /// Waits until this wave's stores have reached global memory.
-TDM_DEVICE void finish_stores() { detail::arch::finish_stores(); }
+TDM_DEVICE void finish_stores() { arch::finish_stores(); }
 
 /// A barrier in LDS that counts arrivals: of waves, and of loads as they land.
 class barrier {
  public:
   /// Called by one thread, with 1 to 65536 arrivals a phase. Follow it with `sync_workgroup`.
-  TDM_DEVICE void init(int arrivals) { detail::arch::barrier_init(cell_, arrivals); }
+  TDM_DEVICE void init(int arrivals) { arch::barrier_init(cell_, arrivals); }
 
   /// One arrival for the whole wave, ordered after its LDS accesses.
-  TDM_DEVICE void arrive() { detail::arch::barrier_arrive(cell_); }
+  TDM_DEVICE void arrive() { arch::barrier_arrive(cell_); }
 
   /// Waits for the end of phase `phase`, counted from 0. Only its parity is seen, so no waiter may
   /// fall two phases behind.
-  TDM_DEVICE void wait(int phase) { detail::arch::barrier_wait(cell_, phase & 1); }
+  TDM_DEVICE void wait(int phase) { arch::barrier_wait(cell_, phase & 1); }
 
   /// The hardware's word, for code that issues its own transfers.
   TDM_DEVICE std::uint64_t& cell() { return cell_; }
@@ -135,5 +162,5 @@ class barrier {
   std::uint64_t cell_;
 };
 
-}  // namespace tdm
+}  // namespace tdm::inline TDM_TARGET
 #endif

@@ -40,13 +40,13 @@ class __attribute__((visibility("default"))) device_error : public error {
   using error::error;
 };
 
-namespace detail {
-
+/// Throws `range_error`: "`field` is `value`; it must be `limit`".
 template <class Value>
 [[noreturn]] void refuse(std::string_view field, Value value, std::string_view limit) {
   throw range_error(field, std::to_string(value), limit);
 }
 
+/// Throws `range_error` unless `value` lies from `low` to `high`.
 template <class Value>
 constexpr void require_range(std::string_view field, Value value, std::type_identity_t<Value> low,
                              std::type_identity_t<Value> high) {
@@ -55,5 +55,8 @@ constexpr void require_range(std::string_view field, Value value, std::type_iden
   }
 }
 
+namespace detail {
+using tdm::refuse;
+using tdm::require_range;
 }  // namespace detail
 }  // namespace tdm

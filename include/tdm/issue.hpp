@@ -7,20 +7,20 @@
 #include "tdm/device.hpp"
 
 #if TDM_HIP
-namespace tdm {
+namespace tdm::inline TDM_TARGET {
 
 /// The `lds_addr` or `barrier_addr` of something in LDS.
-TDM_DEVICE std::uint32_t lds_offset(const void* object) { return detail::arch::lds_offset(object); }
+TDM_DEVICE std::uint32_t lds_offset(const void* object) { return arch::lds_offset(object); }
 
 template <class Cache = cache<cache_hint::regular>>
 TDM_DEVICE void async_load(const descriptor& words) {
-  detail::arch::issue<direction::load, detail::kind_of<Cache>::policy>(words);
+  arch::issue<direction::load, detail::kind_of<Cache>::policy>(words);
 }
 
 template <class Cache = cache<cache_hint::regular>>
 TDM_DEVICE void async_store(const descriptor& words) {
-  detail::arch::issue<direction::store, detail::kind_of<Cache>::policy>(words);
+  arch::issue<direction::store, detail::kind_of<Cache>::policy>(words);
 }
 
-}  // namespace tdm
+}  // namespace tdm::inline TDM_TARGET
 #endif

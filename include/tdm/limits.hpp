@@ -18,6 +18,8 @@ inline constexpr int max_waves = 32;
 inline constexpr int max_cluster_size = 16;
 /// Requests beyond this many do not merge in one multicast.
 inline constexpr int max_multicast_peers = 5;
+/// Above this, a tile that is summed across a Hopper cluster borrows the LDS that receives it.
+inline constexpr int max_own_inbox_bytes = 16384;
 inline constexpr int max_iterate_passes = 256;
 inline constexpr int named_barriers = 16;
 /// Recent LLVM keeps a wave to this many transfers, for a reason that is not published.

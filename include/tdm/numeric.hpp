@@ -1,7 +1,8 @@
 // Element types that C++ lacks, with the same bits on the host and on both targets.
 #pragma once
 
-#include "tdm/config.hpp"
+#include "tdm/integer.hpp"
+#include "tdm/meta.hpp"
 
 #if TDM_HIP
 #include "tdm/arch/gfx1250/convert.hpp"
@@ -11,19 +12,6 @@
 
 namespace tdm {
 namespace detail {
-
-template <class To, class From>
-TDM_HOST_DEVICE To bit_cast(const From& from) {
-  static_assert(sizeof(To) == sizeof(From));
-  To to;
-  __builtin_memcpy(static_cast<void*>(&to), &from, sizeof(To));
-  return to;
-}
-
-/// `value >> shift`, to nearest with ties to even. The shift is 1 to 31.
-TDM_HOST_DEVICE constexpr std::uint32_t shift_to_nearest(std::uint32_t value, int shift) {
-  return (value + (1U << (shift - 1)) - 1 + ((value >> shift) & 1)) >> shift;
-}
 
 TDM_HOST_DEVICE std::uint16_t to_bf16_bits(float value) {
 #if TDM_DEVICE_PASS

@@ -75,4 +75,9 @@ struct issuers {};
 /// which is much slower. gfx1250 needs no such tag.
 struct any_alignment {};
 
+/// A promise that every origin is at or above zero and at a multiple of 16 bytes, that a store ends
+/// on one too, and that `set_rows` gives the count that was bound. On Hopper the window then has
+/// no path but TMA, and tests none of this. gfx1250 needs no such tag.
+struct assume_aligned {};
+
 }  // namespace tdm

@@ -3,6 +3,7 @@
 
 #include "tdm/config.hpp"
 #include "tdm/device.hpp"
+#include "tdm/kernel.hpp"
 #include "tdm/numeric.hpp"
 #include "tdm/runtime.hpp"
 #include "tdm/window.hpp"

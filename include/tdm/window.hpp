@@ -15,8 +15,6 @@
 namespace tdm {
 namespace detail {
 
-struct window_access;
-
 template <class T, int Rank>
 void check_tensor(const tensor<const T, Rank>& source) {
   bool empty = false;
@@ -36,12 +34,23 @@ void check_tensor(const tensor<const T, Rank>& source) {
 
 }  // namespace detail
 
+/// Hints for `window::bind`. They change speed on Hopper, and never a result.
+struct bind_options {
+  /// With `dynamic_rows`: the one row count that TMA moves, or 0 for the whole tile. Other counts
+  /// take a much slower path.
+  int usual_rows = 0;
+  /// No other workgroup reads these bytes, so a miss in L2 should fetch only what it needs.
+  bool read_once = false;
+};
+
 /// A window and the step by which a pipeline moves it.
 template <class Window>
 struct cursor {
   Window window;
   coordinates<Window::rank> step;
 };
+
+inline namespace TDM_TARGET {
 
 /// `window<T, tile<...>, Tags...>`, with the tags of tags.hpp in any order.
 ///
@@ -50,8 +59,7 @@ struct cursor {
 template <class T, class Tile, class... Tags>
 class window {
   using spec = detail::window_spec<T, Tile, Tags...>;
-  using engine = detail::arch::engine<spec>;
-  friend struct detail::window_access;
+  using engine = detail::engine<spec>;
 
  public:
   static constexpr int rank = spec::rank;
@@ -68,23 +76,39 @@ class window {
   /// iterating window adds more at an edge, which only makes a wait deeper.
   static constexpr int transfers = engine::transfers;
 
+  /// What one adds at most.
+  static constexpr int max_transfers = engine::max_transfers;
+
+  /// Whether its rows come from an index list.
+  static constexpr bool gathers = spec::gathers;
+
+  /// Whether the window has a tag that gives it peers.
+  static constexpr bool multicasts = spec::multicasts;
+
   /// Waves that share a transfer. Each arrives once on its barrier.
   static constexpr int issuers = spec::issuer_count;
 
   /// Checks a tensor on the host, and makes the kernel argument. Throws `invalid_argument`.
-  static argument bind(const tensor<const T, rank>& source) {
+  static argument bind(const tensor<const T, rank>& source) { return bind_with(source, {}); }
+
+  /// The same, with hints.
+  static argument bind_with(const tensor<const T, rank>& source, const bind_options& hints) {
     detail::check_tensor(source);
-    return engine::bind(source, Tile::extent(0));
+    require_range("usual_rows", hints.usual_rows, 0, spec::has_row_limit ? Tile::extent(0) : 0);
+    return engine::bind(source, hints.usual_rows == 0 ? Tile::extent(0) : hints.usual_rows,
+                        hints.read_once);
   }
+
+  /// Whether `bind` takes this tensor's address and pitches without `any_alignment`.
+  static bool is_aligned(const tensor<const T, rank>& source) { return engine::is_aligned(source); }
 
   /// With `dynamic_rows`. Hopper's TMA moves one row count, and others take a much slower path:
   /// this makes that count `usual_rows` instead of the whole tile.
   static argument bind(const tensor<const T, rank>& source, int usual_rows)
     requires(spec::has_row_limit)
   {
-    detail::check_tensor(source);
-    detail::require_range("usual_rows", usual_rows, 1, Tile::extent(0));
-    return engine::bind(source, usual_rows);
+    require_range("usual_rows", usual_rows, 1, Tile::extent(0));
+    return bind_with(source, {.usual_rows = usual_rows});
   }
 
   TDM_DETAIL_WINDOW_CALL explicit window(const argument& source, const position& origin = {})
@@ -181,7 +205,7 @@ class window {
   }
 #endif
 
-#if TDM_HIP || TDM_CUDA
+#if TDM_GPU_COMPILER
   /// As above, for the calling workgroup. Peers that the cluster lacks drop out.
   TDM_DEVICE void set_peers(unsigned mask) {
     const xyz size = cluster_size();
@@ -222,6 +246,26 @@ class window {
     coming.move(ahead);
     coming.engine_.prefetch(coming.at_);
   }
+
+  /// Starts to fetch what the first transfer would otherwise wait for: on Hopper, the tensor map.
+  TDM_DEVICE static void prefetch_argument(const argument& source) {
+    engine::prefetch_argument(source);
+  }
+
+  // The next two are for those who write a ring of their own.
+
+  /// `async_load_if`, for a caller who knows that the wave has at most 11 - `max_transfers`
+  /// transfers outstanding. It spares the wait that otherwise makes sure of that.
+  TDM_DEVICE void async_load_with_room_if(bool wanted, buffer& tile) const {
+    transfer<direction::load, false, false>(tile, nullptr, wanted);
+  }
+
+  /// `async_load`, by all peers together. Where `arch::multicast_writes_to_peers`, exactly one of
+  /// them `sends`, and only when it knows that this buffer is free in all of them.
+  TDM_DEVICE void async_load_with_peers(buffer& tile, barrier& done, bool sends) const {
+    check<direction::load>();
+    engine_.load(at_, &tile, done, at_.mask, sends);
+  }
 #endif
 
  private:
@@ -250,7 +294,7 @@ class window {
         "tdm::cache: non_temporal_write_back is for stores; load with non_temporal");
   }
 
-#if TDM_HIP || TDM_CUDA
+#if TDM_GPU_COMPILER
   TDM_DEVICE static unsigned tagged_peers() {
     const xyz size = cluster_size();
     const xyz at = cluster_position();
@@ -263,10 +307,10 @@ class window {
     return mask;
   }
 
-  template <direction Way, bool Arrives>
+  template <direction Way, bool Arrives, bool Guarded = true>
   TDM_DEVICE void transfer(const buffer& tile, barrier* done, bool live) const {
     check<Way>();
-    engine_.template transfer<Way, Arrives>(at_, &tile, done, live);
+    engine_.template transfer<Way, Arrives, Guarded>(at_, &tile, done, live);
   }
 #endif
 
@@ -274,36 +318,19 @@ class window {
   detail::placement<spec> at_;
 };
 
+}  // namespace TDM_TARGET
+
 namespace detail {
-
-/// What a pipeline needs of a window beyond its public calls.
-struct window_access {
-  template <class Window>
-  static constexpr bool multicasts = Window::spec::multicasts;
-
-#if TDM_HIP
-  template <class Window>
-  static constexpr int max_transfers = Window::engine::max_transfers;
-
-  template <bool Guarded, class Window>
-  TDM_DEVICE static void load_if(bool wanted, const Window& from, typename Window::buffer& tile) {
-    Window::template check<direction::load>();
-    from.engine_.template transfer<direction::load, false, Guarded>(from.at_, &tile, nullptr,
-                                                                    wanted);
-  }
-#elif TDM_CUDA
-  template <class Window>
-  using engine_of = typename Window::engine;
-
-  template <class Window>
-  TDM_DEVICE static void load_together(const Window& from, typename Window::buffer& tile,
-                                       barrier& done, bool sends) {
-    from.engine_.load(from.at_, &tile, done, from.at_.mask, sends);
-  }
-#endif
-};
-
+template <class Window>
+inline constexpr bool is_window = false;
+template <class T, class Tile, class... Tags>
+inline constexpr bool is_window<window<T, Tile, Tags...>> = true;
 }  // namespace detail
+
+/// A `window<...>`.
+template <class Window>
+concept window_type = detail::is_window<Window>;
+
 }  // namespace tdm
 
 #undef TDM_DETAIL_WINDOW_CALL

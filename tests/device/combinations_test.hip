@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "selftest/gemm_harness.hpp"
-#include "tdm/gemm/kernels.hpp"
+#include "tdm/gemm/kernel.hpp"
 
 namespace {
 
@@ -21,9 +21,11 @@ int expect_exact_if_admitted() {
     tdm::selftest::gemm_case c{
         {21, 35, 416, 1, format, data_type::f32}, {.split_k = 1, .kernel = "32x32x256"}, I};
     c.run = [](const plan& chosen, const arguments& data, workspace scratch) {
-      using inputs = decltype(detail::policy_for<numbered(I), input_layout::row_major>());
-      detail::launch_kernel<inputs, typename detail::catalogue_entry<inputs, true, 0>::shape,
-                            detail::alone>(detail::prepare(chosen, data, scratch, nullptr));
+      constexpr input_format f = numbered(I);
+      using inputs = block_scaled_inputs<f.a, f.b, f.a_scale, f.b_scale, f.block,
+                                         tile_shape<32, 32, 256, 2, 2, 0, 4>>;
+      kernel<inputs, plain_schedule<>, no_reduce, no_epilogue>::launch(
+          checked_call(chosen, data, scratch), {});
     };
     EXPECT_EQ(tdm::selftest::check_gemm(c), "");
     return 1;

@@ -76,7 +76,11 @@ TEST(Gemm, MoreThan65535Rows) {
 }
 
 TEST(Gemm, MoreTilesThanTheChipHolds) {
-  if (TDM_HIP) EXPECT_EQ(check_gemm({{40, 3000, 40, 3}, {.kernel = "16x32x256"}}), "");
+  if (TDM_HIP) {
+    EXPECT_EQ(check_gemm({{40, 6000, 40, 3}, {.kernel = "16x32x256"}}), "");
+    EXPECT_EQ(check_gemm({{70, 9000, 300}, {.split_k = 1, .kernel = "64x64x128_multicast2x2"}}),
+              "");
+  }
   if (TDM_CUDA) expect_every_kernel_exact(formats::bf16, input_layout::row_major, {600, 8000, 72});
 }
 
@@ -240,16 +244,16 @@ TEST(Gemm, BadArgumentsAreRefusedBeforeAnyLaunch) {
                   .starts_with("a.pitch is 1000; it must be 1024 to"));
   EXPECT_TRUE(refusal({{p.b.data()}, {}, {p.c.data()}}, 2048).starts_with("b is null"));
   EXPECT_TRUE(
-      refusal({{p.b.data()}, {p.b.data()}, {p.c.data()}, {p.a.data(), data_type::f16}}, 2048)
-          .starts_with("bias.type"));
+      refusal({{p.b.data()}, {p.b.data()}, {p.c.data()}, {p.a.data() + 1, data_type::f32}}, 2048)
+          .starts_with("the address of bias"));
   EXPECT_EQ(p.c.to_host(), before);
 }
 
 TEST(Gemm, TheCInterface) {
   gemm_case c{{9, 50, 700, 2, formats::f16, data_type::f16}, {}, 1, data_type::f16, 4, 2};
   c.run = [](const plan& /*chosen*/, const arguments& data, workspace /*scratch*/) {
-    tdm_gemm_problem what{sizeof what,          9, 50, 700, 2, "f16", TDM_F16, 0,
-                          TDM_REDUCE_WORKSPACE, 0, 3,  0,   0, 0};
+    tdm_gemm_problem what{sizeof what, 9, 50, 700, 2, "f16",   TDM_F16, 0, TDM_REDUCE_WORKSPACE,
+                          0,           3, 0,  0,   0, nullptr, 0,       0, 0};
     tdm_gemm_plan* made = nullptr;
     ASSERT_EQ(tdm_gemm_plan_create(&what, &made), TDM_OK);
     tdm_gemm_arguments given{};

@@ -87,6 +87,24 @@ TEST_P(Scaled, BatchesPitchesAndOneBlock) {
             "");
 }
 
+TEST(Nvfp4, FactorsWhoseProductIsNoFloat) {
+  // Sixteen products of 6 * 448 with itself.
+  const device_array elements(bytes(8, 0x77));
+  const device_array scales(bytes{0x7e});
+  const device_array factor(std::vector{0x1p-76F});
+  const device_array<float> c(1);
+  run(make_plan({1, 1, 16, 1, formats::nvfp4, data_type::f32}, current_device()),
+      {{elements.data()},
+       {elements.data()},
+       {c.data()},
+       {},
+       {scales.data()},
+       {scales.data()},
+       factor.data(),
+       factor.data()});
+  EXPECT_EQ(c.to_host()[0], std::ldexp(16.0 * 2688 * 2688, -152));
+}
+
 TEST(FusedQuantiser, GivesTheBitsOfQuantisingFirst) {
   constexpr std::int64_t m = 9;
   constexpr std::int64_t n = 20;

@@ -12,6 +12,7 @@ INCLUDES = [f"-I{ROOT}/include", f"-I{ROOT}/gemm/include", f"-idirafter{TOOLS['h
 HIP = [*TOOLS["hip"].split(";"), *INCLUDES, "-Wno-unused-command-line-argument"]
 CUDA = [*TOOLS["cuda"].split(";"), *INCLUDES[:2]] if TOOLS["cuda"] else None
 GEMM_LIBRARY = BUILD / "lib/libtdm_gemm_gfx1250.so"
+STAND_IN = BUILD / "lib/libtdm_sim.so"
 
 
 def run(*command, status=0, **options):
@@ -50,6 +51,17 @@ def compile_hip(source, output, *flags, targets=("gfx1250",)):
     file.write_text(source)
     run(*HIP, "-O2", *offload, *flags, "-c", file, "-o", output)
     return output
+
+
+def program(source, library, *flags, also=()):
+    """Builds ./program from HIP source, linked with these libraries."""
+    built = compile_hip(source, "program.o", *flags)
+    linking = [f"-Wl,-rpath,{library.parent}", "-Wl,--allow-shlib-undefined"]
+    if TOOLS["sanitize"]:
+        # Unless its runtime comes first, ASan misses some allocations and reports false leaks.
+        linking.append(f"-fsanitize={TOOLS['sanitize']}")
+    run(TOOLS["cxx"], built, library, *also, *linking, "-o", "program")
+    return "./program"
 
 
 @pytest.fixture(autouse=True)

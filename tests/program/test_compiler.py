@@ -36,6 +36,7 @@ WINDOWS = {
 }
 
 RING = "sizeof(ring<operands<view>, {}>)".format
+MMA = "mma(shared<fragment<float, 16, 16>>(), fragment<{}>{{}}, fragment<{}>{{}})".format
 IN_KERNELS = {
     RING("stages<9>"): "tdm::pipeline::stages: a ring has 2 to 8 slots",
     RING("stages<2>, stages<3>"): "may each be given once",
@@ -46,10 +47,19 @@ IN_KERNELS = {
     "view(in).set_rows(1)": "tdm::window::set_rows: the row count is fixed; add tdm::dynamic_rows",
     "[&]<class W>(W w) { w.async_store(shared<typename W::buffer>()); }"
     "(window<int, tile<4, 32>, padding<16, 4>>(in))": "tdm::padding: a store cannot strip gaps",
+    "sizeof(ring<operands<float>>)": "each must be a tdm::window, or a source",
+    "sizeof(fragment<float, 8, 16>)": "tdm::fragment: each extent must be a multiple of 16, or 1",
+    "fragment<float, 16, 16>{} + fragment<float, 32, 16>{}": "must be equal, or 1 in one of them",
+    "fragment<bf16, 16, 16>{} * 2": "tdm::fragment: arithmetic takes float or int",
+    "store(shared<view::buffer>(), fragment<int, 16, 32>{})": "must have the tile's shape",
+    MMA("bf16, 16, 32", "f16, 16, 32"): "tdm::mma: both operands must be bf16, f16, FP8 or",
+    MMA("bf16, 16, 32", "bf16, 32, 32"): "tdm::mma: for M x N sums, a must be M x K",
+    MMA("bf16, 16, 16", "bf16, 16, 16"): "tdm::mma: K must be a multiple of 64 bytes",
+    MMA("signed char, 16, 64", "signed char, 16, 64"): "or int for integer operands",
 }
 KERNEL = """
 #include "pipeline/pipeline.hpp"
-#include "tdm/tdm.hpp"
+#include "tdm/math.hpp"
 using namespace tdm;
 using namespace tdm::pipeline;
 using view = window<int, tile<8, 32>>;
@@ -73,6 +83,7 @@ def window(arguments):
 def test_the_controls_compile():
     assert first_error(PLAIN, window("f16, tile<4, 512>, padding<512, 8>")) == ""
     assert first_error(DEVICE, KERNEL(RING("stages<8>"))) == ""
+    assert first_error(DEVICE, KERNEL(MMA("bf16, 16, 32", "bf16, 16, 32"))) == ""
 
 
 @pytest.mark.parametrize("arguments", WINDOWS)
@@ -107,6 +118,15 @@ def test_a_format_is_refused(formats, message):
     assert message in first_error(DEVICE, source)
 
 
+def test_a_wrong_epilogue_gives_one_error():
+    source = """#include "tdm/gemm/kernels.hpp"
+        struct unplaced { TDM_DEVICE float operator()(float sum) const { return sum; } };
+        void f(const tdm::gemm::plan& p) { tdm::gemm::run(p, {}, unplaced{}); }"""
+    errors = run(*DEVICE, input=source, status=1).stderr
+    assert "operator()(float sum, int row, int column)" in errors
+    assert "1 error generated" in errors
+
+
 HEADERS = sorted(
     str(path.relative_to(folder))
     for folder in (ROOT / "include", ROOT / "gemm/include")
@@ -127,11 +147,14 @@ def test_the_c_header_is_c():
 
 
 def test_one_file_builds_for_three_chips():
-    source = """#include "tdm/gemm/kernels.hpp"
+    source = """#include "tdm/gemm/kernel.hpp"
         using namespace tdm::gemm;
-        void f(const plan& p) { run_as<formats::bf16>(p, {}); }"""
+        using inputs = dense_inputs<tdm::bf16, tile_shape<32, 32, 256, 2, 2, 0, 3>>;
+        void f(const call& c) {
+          kernel<inputs, plain_schedule<>, cluster_reduce<2>>::launch(c, standard_epilogue(c));
+        }"""
     targets = ("gfx942", "gfx950", "gfx1250")
     built = compile_hip(source, "all.o", targets=targets)
-    kernels = tdm_json("isa", "report", built, "--filter", "gemm_cluster_kernel")["kernels"]
+    kernels = tdm_json("isa", "report", built, "--filter", "cluster_kernel_entry")["kernels"]
     assert {kernel["target"] for kernel in kernels} == set(targets)
     assert all(bool(kernel["loops"]) == (kernel["target"] == "gfx1250") for kernel in kernels)

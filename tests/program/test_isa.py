@@ -53,7 +53,7 @@ def test_the_shipped_kernels_keep_their_rules():
 
 
 def test_the_decode_kernel_takes_at_most_8_5_instructions_for_a_wmma():
-    wanted = "gemm_kernel<*bf16*tile_of<16, 32, 256, 1, 1, 2,"
+    wanted = "::kernel_entry<*bf16*tile_shape<16, 32, 256, 1, 1, 2, 3>, false"
     (kernel,) = tdm_json("isa", "report", GEMM_LIBRARY, "--filter", wanted)["kernels"]
     # Each of its three waves has a loop of its own.
     assert sorted(loop["matrix"] for loop in kernel["loops"]) == [0, 0, 16]
@@ -68,11 +68,25 @@ def test_a_large_square_gets_the_kernel_with_the_budget_of_2():
     ("kernel", "waves"),
     [("16x32x256", 1), ("32x32x256", 4), ("64x64x128", 4), ("128x128x128", 4), ("256x256x64", 4)],
 )
-def test_no_bank_conflicts(kernel, waves):
+@pytest.mark.parametrize("layout", ["nk", "kn"])
+def test_no_bank_conflicts(kernel, waves, layout):
     gemm = ["gemm", "--device", "sim", "--shape", "16x32x1024", "--kernel", kernel, "--split-k", 1]
+    gemm += ["--b-layout", layout]
     (counts,) = tdm_json("sim", "--summary", "--", BUILD / "bin/tdm", *gemm)["kernels"]
     assert counts["bytes"]["lds_load"] > 0
     assert (counts["bank_conflicts"], counts["matrix_waves"]) == (0, waves)
+
+
+def conflicts(tests):
+    program = BUILD / "tests/device/device_tests_gfx1250"
+    counts = tdm_json("sim", "--summary", "--", program, f"--gtest_filter={tests}")["kernels"]
+    return [each["bank_conflicts"] for each in counts]
+
+
+def test_fragments_move_without_bank_conflicts_under_padding_auto():
+    assert conflicts("Fragments/*.MoveUnderPaddingAuto") == [0] * 6
+    # The twin: this product's second tile has no padding.
+    assert all(conflicts("Mma.Of16Bits"))
 
 
 def test_a_move_and_a_load_take_at_most_ten_instructions(built):

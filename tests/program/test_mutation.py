@@ -125,14 +125,13 @@ def test_every_mutant_is_reported_or_needed_elsewhere():
         shutil.copy(BUILD / file, file)
     examples = [each for each in BUILD.glob("examples/0*_gfx1250") if "broken" not in each.name]
     results = [result for each in examples for result in of_program(each)]
-    plain = "5plainINS_4bf16.*tile_ofILi"
+    dense = "dense_inputsINS_4bf16E.*tile_shapeILi{}E[A-Za-z0-9]*EELb0E".format
     for tile in ("16x32x256", "32x32x256", "64x64x128", "128x128x128", "256x256x64"):
-        results += of_gemm(tile, plain + tile.split("x")[0] + "E.*5alone")
-    results += of_gemm("32x32x256_fused", plain + "32E.*fused_reduceILi2E")
-    results += of_gemm("16x32x256_multicast1x2", plain + "16E.*clustered")
-    results += of_gemm(
-        "32x32x256", "block_scaled.*element_formatE4ELS._4E.*ILi32E.*5alone", "--format mxfp4"
-    )
+        results += of_gemm(tile, "12kernel_entry.*" + dense(tile.split("x")[0]))
+    results += of_gemm("32x32x256_fused", dense(32) + ".*cluster_reduceILi2E")
+    results += of_gemm("16x32x256_multicast1x2", dense(16) + "Lb1E")
+    mxfp4 = "12kernel_entry.*block_scaled.*element_formatE4ELS._4E.*Li32E.*tile_shapeILi32E.*EELb0ELb0E"
+    results += of_gemm("32x32x256", mxfp4, "--format mxfp4")
 
     survivors = [mutant for mutant, reported in results if not reported]
     print(f"{len(results)} mutants, {len(results) - len(survivors)} reported; the others:")

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from conftest import BUILD, ROOT, TOOLS, compile_hip, run, tdm, tdm_json
+from conftest import ROOT, STAND_IN, TOOLS, program, run, tdm, tdm_json
 
 PROPERTIES = """
 #include <cstdio>
@@ -96,17 +96,6 @@ int main(int, char** words) {
               given, p.asicRevision, revision);
 }
 """
-STAND_IN = BUILD / "lib/libtdm_sim.so"
-
-
-def program(source, library, *flags):
-    built = compile_hip(source, "program.o", *flags)
-    linking = [f"-Wl,-rpath,{library.parent}", "-Wl,--allow-shlib-undefined"]
-    if TOOLS["sanitize"]:
-        # Unless its runtime comes first, ASan misses some allocations and reports false leaks.
-        linking.append(f"-fsanitize={TOOLS['sanitize']}")
-    run(TOOLS["cxx"], built, library, *linking, "-o", "program")
-    return "./program"
 
 
 @pytest.mark.parametrize("flags", [[], [f"-I{ROOT}/sim/include"]], ids=["installed", "own"])

@@ -105,7 +105,7 @@ TDM_KERNEL void unwritten(bool mended, int* memory) {
 TDM_KERNEL void too_many_outstanding(bool mended, int* memory) {
   for (int i = 0; i < 12; ++i) {
     mended ? rows_of(memory).async_load(slot(i))
-           : detail::window_access::load_if<false>(true, rows_of(memory), slot(i));
+           : rows_of(memory).async_load_with_room_if(true, slot(i));
   }
 }
 

@@ -1,17 +1,16 @@
-// Both targets: loads arrive on a slot's "full" barrier, and readers on its "free" barrier.
+// Loads arrive on a slot's "full" barrier, and readers on its "free" barrier.
 #pragma once
 
 #include "pipeline/detail/loader.hpp"
 
-#if TDM_HIP || TDM_CUDA
-namespace tdm::detail {
+#if TDM_GPU_COMPILER
+namespace tdm::pipeline::detail::inline TDM_TARGET {
 
 template <class Schedule, class Loader>
 class barrier_protocol {
   static constexpr int slots = Schedule::slots;
-  /// Hopper's multicast writes into its peers, so a slot is free only when it is free in all of
-  /// them. On gfx1250 each workgroup receives only what it asked for.
-  static constexpr bool pushes = TDM_CUDA && Loader::multicasts;
+  /// Where a multicast writes into the peers, a slot is free only when it is free in all of them.
+  static constexpr bool pushes = arch::multicast_writes_to_peers && Loader::multicasts;
 
  public:
   struct storage {
@@ -25,16 +24,11 @@ class barrier_protocol {
     if (thread_id() == 0) {
       static_for<slots>([&](int slot) TDM_INLINE {
         lds.full[slot].init(Loader::jobs);
-        lds.free[slot].init(Schedule::consumers * count_bits(peers_));
+        lds.free[slot].init(Schedule::consumers * integer::count_bits(peers_));
       });
+      arch::fence_barrier_init();
     }
-    if constexpr (TDM_HIP) arch::fence_lds_for_transfers();
-#if TDM_CUDA
-    if constexpr (pushes) {
-      arch::cluster_announce();
-      arch::cluster_wait();
-    }
-#endif
+    if constexpr (pushes) arch::share_barriers_with_cluster();
     arch::workgroup_barrier();
   }
 
@@ -42,7 +36,7 @@ class barrier_protocol {
   barrier_protocol& operator=(const barrier_protocol&) = delete;
 
   /// Keeps the workgroup alive until its peers have stopped arriving on its barriers.
-  TDM_DETAIL_DESTRUCTOR ~barrier_protocol() {
+  TDM_DEVICE_DESTRUCTOR ~barrier_protocol() {
     if (pushes && wave_ == Schedule::first_loader) {
       // On the first lap this asks for the phase before the first, which counts as over.
       for (int i = 0; i < slots; ++i, head_.advance()) lds_.free[head_.slot].wait(head_.lap ^ 1);
@@ -74,62 +68,95 @@ class barrier_protocol {
   }
 
   TDM_DEVICE void release() {
-    if constexpr (!pushes) lds_.free[tail_.slot].arrive();
-#if TDM_CUDA
     if constexpr (pushes) {
-      __syncwarp();
-      if (((peers_ >> lane_id()) & 1) != 0) {
-        arch::barrier_arrive_at(lds_.free[tail_.slot].cell(), lane_id());
-      }
+      arch::barrier_arrive_at_peers(lds_.free[tail_.slot].cell(), peers_);
+    } else {
+      lds_.free[tail_.slot].arrive();
     }
-#endif
     tail_.advance();
+  }
+
+  /// Starts the first steps around the wait for the previous kernel. The operands of the mask are
+  /// weights. `run` then has that many steps fewer to start.
+  template <unsigned Weights>
+  TDM_DEVICE void overlap_previous_kernel(int steps, overlap mode, int prefetched) {
+    if (mode != overlap::none && wave_ >= Schedule::first_loader) {
+      started_ =
+          mode == overlap::weights ? min(steps, Schedule::specialised ? slots : slots - 1) : 0;
+      Loader::on_own_wave(wave_, [&](auto wave) TDM_INLINE {
+        constexpr int own = decltype(wave)::value;
+        TDM_NO_UNROLL
+        for (int slot = 0; slot < started_; ++slot) start<own, Weights>(slot);
+        loader_.template prefetch<own, Weights>(min(steps, prefetched) - started_);
+        wait_for_previous_kernel();
+        TDM_NO_UNROLL
+        for (int slot = 0; slot < started_; ++slot) {
+          start<own, ~Weights>(slot);
+          commit();
+        }
+      });
+    }
+    wait_for_previous_kernel();
   }
 
   template <class Body>
   TDM_DEVICE void run(int steps, Body body) {
     if (Schedule::specialised && wave_ >= Schedule::consumers) {
-      produce(steps);
+      produce(steps - take_started());
       return;
     }
-    if constexpr (!Schedule::specialised) produce(min(steps, slots - 1));
+    if constexpr (!Schedule::specialised) produce(min(steps, slots - 1) - take_started());
     TDM_NO_UNROLL
     for (int step = 0; step < steps; ++step) {
       if (!Schedule::specialised && steps - step >= slots) produce(1);
-      body(wait(), step);
+      body(lds_.tiles[wait()], step);
       release();
     }
   }
 
-  /// For a body that reads only by wgmma, which needs no fence before a refill, and leaves its
-  /// reads in flight until the end of its next call or of `finish`.
-  template <class Body, class Finish>
-  TDM_DEVICE void run_lagging(int steps, Body body, Finish finish) {
-    static_assert(Schedule::specialised);
-    if (wave_ >= Schedule::consumers) {
-      produce<false>(steps);
+  /// Each slot is released only after the body's next call, or after `finish`.
+  template <bool Fenced, class Body, class Finish>
+  TDM_DEVICE void run_releasing_late(int steps, Body body, Finish finish) {
+    if (Schedule::specialised && wave_ >= Schedule::consumers) {
+      produce<Fenced>(steps - take_started());
       return;
     }
+    if constexpr (!Schedule::specialised) produce<Fenced>(min(steps, slots) - take_started());
     ring_index<slots> next = tail_;
     TDM_NO_UNROLL
     for (int step = 0; step < steps; ++step, next.advance()) {
       lds_.full[next.slot].wait(next.lap);
-      body(next.slot, step);
+      body(lds_.tiles[next.slot], step);
       if (step > 0) release();
+      if (!Schedule::specialised && step > 0 && steps - step >= slots) produce<Fenced>(1);
     }
     finish();
     if (steps > 0) release();
   }
 
+  /// Waits for loads that nobody will read, where the LDS would else be freed under them.
+  TDM_DEVICE void abandon(int unread, bool reading) {
+    if constexpr (!arch::exit_waits_for_transfers) {
+      if (reading) release();
+      for (; unread > 0; --unread, release()) wait();
+    }
+  }
+
  private:
-  template <bool Fenced = TDM_CUDA>
+  TDM_DEVICE int take_started() {
+    const int started = started_;
+    started_ = 0;
+    return started;
+  }
+
+  template <bool Fenced = true>
   TDM_DEVICE void wait_until_free() {
     if (lapped_ == 0) return;
     lds_.free[head_.slot].wait(head_.lap ^ 1);
-    if constexpr (Fenced) arch::fence_lds_for_transfers();
+    if constexpr (Fenced && arch::transfers_bypass_barriers) fence_lds();
   }
 
-  template <bool Fenced = TDM_CUDA>
+  template <bool Fenced = true>
   TDM_DEVICE void produce(int steps) {
     Loader::on_own_wave(wave_, [&](auto wave) TDM_INLINE {
       TDM_NO_UNROLL
@@ -141,21 +168,18 @@ class barrier_protocol {
     });
   }
 
-  template <int Wave>
+  template <int Wave, unsigned Mask = ~0U>
   TDM_DEVICE void start(int slot) {
-    loader_.template load<Wave>(lds_.tiles[slot], [&](const auto& from, auto& tile,
-                                                      [[maybe_unused]] int operand) TDM_INLINE {
-#if TDM_CUDA
-      // The peers take turns to send, in the order of their ranks.
-      unsigned& waiting = senders_[operand];
-      if (waiting == 0) waiting = from.peers();
-      const bool sends = (waiting & -waiting) == 1U << rank_;
-      waiting &= waiting - 1;
-      window_access::load_together(from, tile, lds_.full[slot], sends);
-#else
-          from.async_load(tile, lds_.full[slot]);
-#endif
-    });
+    loader_.template load<Wave, Mask>(lds_.tiles[slot],
+                                      [&](const auto& from, auto& tile, int operand) TDM_INLINE {
+                                        // The peers take turns to send, in the order of their
+                                        // ranks.
+                                        unsigned& waiting = senders_[operand];
+                                        if (waiting == 0) waiting = from.peers();
+                                        const bool sends = (waiting & -waiting) == 1U << rank_;
+                                        waiting &= waiting - 1;
+                                        from.async_load_with_peers(tile, lds_.full[slot], sends);
+                                      });
   }
 
   storage& lds_;
@@ -165,9 +189,10 @@ class barrier_protocol {
   int rank_ = pushes ? cluster_rank() : 0;
   unsigned senders_[Loader::operands] = {};  ///< The peers that have not yet had their turn.
   int lapped_ = 0;
+  int started_ = 0;         ///< Steps of the coming run whose loads are already on their way.
   ring_index<slots> head_;  ///< The next slot to fill.
   ring_index<slots> tail_;  ///< The next to read.
 };
 
-}  // namespace tdm::detail
+}  // namespace tdm::pipeline::detail::inline TDM_TARGET
 #endif

@@ -1,10 +1,11 @@
-// gfx1250: a loading wave waits on its own counter, then tells the others by a hardware barrier.
+// A loading wave waits on its own counter, then tells the others by a hardware barrier. This needs
+// `arch::counts_transfers`.
 #pragma once
 
 #include "pipeline/detail/loader.hpp"
 
-#if TDM_HIP
-namespace tdm::detail {
+#if TDM_GPU_COMPILER
+namespace tdm::pipeline::detail::inline TDM_TARGET {
 
 template <class Schedule, class Loader>
 class counter_protocol {
@@ -27,6 +28,7 @@ class counter_protocol {
     if constexpr (named) {
       if (wave_ == 0) {
         static_for<barrier_count>([](int i) TDM_INLINE { barriers::init(i, Schedule::waves); });
+        barriers::owner() = arch::lds_offset(&lds);
       }
       arch::workgroup_barrier();
     }
@@ -36,7 +38,7 @@ class counter_protocol {
   counter_protocol& operator=(const counter_protocol&) = delete;
 
   /// A wave may not end while a phase that it signalled is open, so all close the last ones.
-  TDM_DETAIL_DESTRUCTOR ~counter_protocol() {
+  TDM_DEVICE_DESTRUCTOR ~counter_protocol() {
     if constexpr (decoupled) {
       if (wave_ >= Schedule::consumers) {
         for (int i = 0; i < slots; ++i, head_.advance()) reclaim();
@@ -58,7 +60,7 @@ class counter_protocol {
   }
 
   TDM_DEVICE void load(int slot) {
-    Loader::on_own_wave(wave_, [&](auto wave) TDM_INLINE { start<wave>(slot, true); });
+    Loader::on_own_wave(wave_, [&](auto wave) TDM_INLINE { start<wave>(lds_.tiles[slot], true); });
   }
 
   TDM_DEVICE void commit() {
@@ -76,30 +78,25 @@ class counter_protocol {
   }
 
   TDM_DEVICE int wait() {
-    if constexpr (decoupled) {
-      barriers::signal_and_wait(tail_.slot);
-    } else {
-      if constexpr (!Schedule::specialised) wait_for_oldest();
-      meet();
-      unconfirmed_ = 1;
-    }
-    return tail_.slot;
+    require_own_barriers();
+    return wait_for_slot();
   }
 
   TDM_DEVICE void release() {
-    arch::wait_lds();
+    fence_lds();
     if constexpr (decoupled) barriers::signal(slots + tail_.slot);
     tail_.advance();
   }
 
   template <class Body>
   TDM_DEVICE void run(int steps, Body body) {
+    require_own_barriers();
     if constexpr (!Schedule::specialised) {
       run_together(steps, body);
     } else if (wave_ < Schedule::consumers) {
       TDM_NO_UNROLL
       for (int step = 0; step < steps; ++step) {
-        body(wait(), step);
+        body(lds_.tiles[wait_for_slot()], step);
         release();
       }
     } else if (decoupled || (Loader::busy_waves < Schedule::producers &&
@@ -114,17 +111,43 @@ class counter_protocol {
     }
   }
 
+  /// A wave that ends waits for its transfers.
+  TDM_DEVICE void abandon(int /*unread*/, bool /*reading*/) {}
+
  private:
+  TDM_DEVICE void require_own_barriers() const {
+    if constexpr (named) {
+      TDM_REQUIRE(wave_ != 0 || arch::uniform(static_cast<int>(barriers::owner() ^
+                                                               arch::lds_offset(&lds_))) == 0,
+                  "tdm::pipeline::named_barriers: two rings of one type share their barriers; use "
+                  "one at a time");
+    }
+  }
+
+  TDM_DEVICE int wait_for_slot() {
+    if constexpr (decoupled) {
+      barriers::signal_and_wait(tail_.slot);
+    } else {
+      if constexpr (!Schedule::specialised) wait_for_oldest();
+      meet();
+      unconfirmed_ = 1;
+    }
+    return tail_.slot;
+  }
+
   template <int Wave, bool Guarded = true>
-  TDM_DEVICE void start(int slot, bool live) {
+  TDM_DEVICE void start(typename Loader::tiles& slot, bool live) {
     loader_.template load<Wave>(
-        lds_.tiles[slot], [&](const auto& from, auto& tile, int /*operand*/)
-                              TDM_INLINE { window_access::load_if<Guarded>(live, from, tile); });
+        slot,
+        [&](const auto& from, auto& tile, int /*operand*/) TDM_INLINE {
+          Guarded ? from.async_load_if(live, tile) : from.async_load_with_room_if(live, tile);
+        },
+        live);
   }
 
   /// Straight after `wait_leaving<slots - 2>`, which usually leaves room for a whole slot.
   template <int Wave>
-  TDM_DEVICE void refill(int slot, bool live) {
+  TDM_DEVICE void refill(typename Loader::tiles& slot, bool live) {
     constexpr int most = (slots - 2) * Loader::transfers(Wave) + Loader::max_transfers(Wave);
     start<Wave, (most > limits::max_outstanding_transfers)>(slot, live);
   }
@@ -167,49 +190,73 @@ class counter_protocol {
     if (head_.slot < used_) barriers::signal_and_wait(slots + head_.slot);
   }
 
-  // Past the last step these two issue null descriptors. The wait count is then a constant, and
-  // the loop needs no tail.
+  /// A slot by its distance from the first in bytes, which spares a loop its multiplications.
+  struct slot_offset {
+    static constexpr unsigned size = sizeof(typename Loader::tiles);
+    unsigned bytes;
 
+    [[nodiscard]] TDM_DEVICE slot_offset next() const {
+      return {bytes + size == slots * size ? 0 : bytes + size};
+    }
+  };
+
+  TDM_DEVICE typename Loader::tiles& tiles_at(slot_offset slot) {
+    return *reinterpret_cast<typename Loader::tiles*>(reinterpret_cast<char*>(lds_.tiles) +
+                                                      slot.bytes);
+  }
+
+  /// Starts the first loads of a run, in all slots but one. Past the last
+  /// step, this and `refill` issue null descriptors. The wait count is then a constant, and the
+  /// loop needs no tail.
   template <int Wave>
   TDM_DEVICE void fill(int steps) {
-    auto at = tail_;
+    slot_offset at{tail_.slot * slot_offset::size};
     TDM_UNROLL
-    for (int i = 0; i < slots - 1; ++i, at.advance()) start<Wave>(at.slot, i < steps);
+    for (int i = 0; i < slots - 1; ++i, at = at.next()) start<Wave>(tiles_at(at), i < steps);
+  }
+
+  /// Calls `step(current, freed, left)` for each step of a run, with the slot that it reads, the
+  /// one that the step before it read, and the steps that are left.
+  template <class Step>
+  TDM_DEVICE void each_step(int steps, Step step) {
+    slot_offset current{tail_.slot * slot_offset::size};
+    slot_offset freed{(current.bytes == 0 ? slots * slot_offset::size : current.bytes) -
+                      slot_offset::size};
+    TDM_NO_UNROLL
+    for (int left = static_cast<int>(
+             arch::in_scalar_register(static_cast<unsigned>(steps < 0 ? 0 : steps)));
+         left != 0; --left) {
+      step(current, freed, left);
+      freed = current;
+      current = current.next();
+    }
+    head_.slot = tail_.slot = static_cast<int>(current.bytes / slot_offset::size);
   }
 
   template <int Wave>
   TDM_DEVICE void produce(int steps) {
     fill<Wave>(steps);
-    int freed = (tail_.slot == 0 ? slots : tail_.slot) - 1;
-    TDM_NO_UNROLL
-    for (int left = steps; left > 0; --left) {
+    each_step(steps, [&](slot_offset /*current*/, slot_offset freed, int left) TDM_INLINE {
       wait_leaving<Wave, slots - 2>();
       meet();
-      refill<Wave>(freed, left >= slots);
-      freed = tail_.slot;
-      tail_.advance();
-    }
+      refill<Wave>(tiles_at(freed), left >= slots);
+    });
     loader_.template rewind<Wave>(slots - 1);
-    head_ = tail_;
   }
 
   template <class Body>
   TDM_DEVICE void run_together(int steps, Body& body) {
     Loader::on_own_wave(wave_, [&](auto wave) TDM_INLINE { fill<wave>(steps); });
-    int freed = (tail_.slot == 0 ? slots : tail_.slot) - 1;
-    TDM_NO_UNROLL
-    for (int step = 0; step < steps; ++step) {
+    each_step(steps, [&](slot_offset current, slot_offset freed, int left) TDM_INLINE {
       Loader::on_own_wave(wave_, [](auto wave) TDM_INLINE { wait_leaving<wave, slots - 2>(); });
       meet();
       Loader::on_own_wave(
-          wave_, [&](auto wave) TDM_INLINE { refill<wave>(freed, steps - step >= slots); });
-      freed = tail_.slot;
-      body(tail_.slot, step);
-      release();
-    }
+          wave_, [&](auto wave) TDM_INLINE { refill<wave>(tiles_at(freed), left >= slots); });
+      body(tiles_at(current), steps - left);
+      fence_lds();
+    });
     Loader::on_own_wave(wave_,
                         [&](auto wave) TDM_INLINE { loader_.template rewind<wave>(slots - 1); });
-    head_ = tail_;
     unconfirmed_ = 1;
   }
 
@@ -223,5 +270,5 @@ class counter_protocol {
   int used_ = 0;            ///< Slots that have ever been filled.
 };
 
-}  // namespace tdm::detail
+}  // namespace tdm::pipeline::detail::inline TDM_TARGET
 #endif

@@ -3,8 +3,8 @@
 
 #include "pipeline/detail/schedule.hpp"
 
-#if TDM_HIP || TDM_CUDA
-namespace tdm::detail {
+#if TDM_GPU_COMPILER
+namespace tdm::pipeline::detail::inline TDM_TARGET {
 
 // std::tuple is not trivial, and its members are not device functions. Base classes would cost a
 // test for null at each access under nvcc.
@@ -39,24 +39,24 @@ TDM_DEVICE auto& pick(Tuple& from) {
 
 /// A job is one issuer's part of one operand. Job j belongs to loading wave `j % loaders`, so that
 /// neighbouring waves, which sit on different SIMDs, feed both of a WGP's engines.
-template <class Schedule, class... Windows>
+template <class Schedule, class... Operands>
 class loader {
-  static_assert(((Windows::issuers <= Schedule::loaders) && ...),
+  static_assert(((window_of<Operands>::issuers <= Schedule::loaders) && ...),
                 "tdm::issuers: an operand is shared by more waves than load; raise "
                 "tdm::pipeline::waves or producer_waves");
 
  public:
-  static constexpr int operands = sizeof...(Windows);
-  static constexpr int jobs = (Windows::issuers + ...);
+  static constexpr int operands = sizeof...(Operands);
+  static constexpr int jobs = (window_of<Operands>::issuers + ...);
   static constexpr int busy_waves = min(jobs, Schedule::loaders);
-  static constexpr bool multicasts = (window_access::multicasts<Windows> || ...);
+  static constexpr bool multicasts = (window_of<Operands>::multicasts || ...);
   /// Every loading wave moves a part of every operand, so all run the same code.
-  static constexpr bool uniform = ((Windows::issuers == Schedule::loaders) && ...);
-  using tiles = plain_tuple<typename Windows::buffer...>;
+  static constexpr bool uniform = ((window_of<Operands>::issuers == Schedule::loaders) && ...);
+  using tiles = plain_tuple<typename window_of<Operands>::buffer...>;
 
   /// Which part of an operand this loading wave moves, or -1.
   TDM_HOST_DEVICE static constexpr int part(int wave, int operand) {
-    constexpr int issuers[] = {Windows::issuers...};
+    constexpr int issuers[] = {window_of<Operands>::issuers...};
     constexpr int loaders = Schedule::loaders;
     int first = 0;
     for (int i = 0; i < operand; ++i) first += issuers[i];
@@ -66,22 +66,21 @@ class loader {
 
   /// What one slot adds to this wave's transfer counter.
   TDM_HOST_DEVICE static constexpr int transfers(int wave) {
-    constexpr int each[] = {Windows::transfers...};
+    constexpr int each[] = {window_of<Operands>::transfers...};
     return sum_for(wave, each);
   }
 
-#if TDM_HIP
   /// What one slot adds at most: an iterating window takes more transfers at an edge.
   TDM_HOST_DEVICE static constexpr int max_transfers(int wave) {
-    constexpr int each[] = {window_access::max_transfers<Windows>...};
+    constexpr int each[] = {window_of<Operands>::max_transfers...};
     return sum_for(wave, each);
   }
-#endif
 
-  TDM_DEVICE explicit loader(const cursor<Windows>&... cursors) : cursors_(tuple_of(cursors...)) {
+  TDM_DEVICE explicit loader(const source_of<Operands>&... sources)
+      : sources_(tuple_of(sources...)) {
     if constexpr (uniform && Schedule::loaders > 1) {
       static_for<operands>([&](auto operand) TDM_INLINE {
-        pick<decltype(operand)::value>(cursors_).window.set_issuer(wave_id() -
+        pick<decltype(operand)::value>(sources_).window.set_issuer(wave_id() -
                                                                    Schedule::first_loader);
       });
     }
@@ -97,30 +96,40 @@ class loader {
     }
   }
 
-  /// Calls `start(window, tile, operand)` for each job of this wave, and moves those windows on.
-  template <int Wave, class Start>
-  TDM_DEVICE void load(tiles& slot, Start start) {
-    static_for<operands>([&](auto operand) TDM_INLINE {
+  /// Calls `start(window, tile, operand)` for each job of this wave among the operands of the mask,
+  /// and moves those windows on. A step that is not `live` lies past the end, and loads nothing.
+  template <int Wave, unsigned Mask = ~0U, class Start>
+  TDM_DEVICE void load(tiles& slot, Start start, bool live = true) {
+    each_job<Wave, Mask>([&]<class Source>(Source& from, auto operand) TDM_INLINE {
       constexpr int i = decltype(operand)::value;
-      if constexpr (part(Wave, i) >= 0) {
-        auto& from = pick<i>(cursors_);
-        constexpr int own = part(Wave, i);
-        if constexpr (!uniform) from.window.set_issuer(own);
-        start(from.window, pick<i>(slot), i);
-        from.window.move(from.step);
+      if constexpr (source<Source>) {
+        if (live) from.next();
+      }
+      start(from.window, pick<i>(slot), i);
+      if constexpr (!source<Source>) from.window.move(from.step);
+    });
+  }
+
+  /// Takes back the moves of steps that were not live. Only a cursor has made them.
+  template <int Wave>
+  TDM_DEVICE void rewind(int steps) {
+    each_job<Wave, ~0U>([&]<class Source>(Source& from, auto /*operand*/) TDM_INLINE {
+      if constexpr (!source<Source>) {
+        auto back = from.step;
+        for (int& along : back.at) along *= -steps;
+        from.window.move(back);
       }
     });
   }
 
-  template <int Wave>
-  TDM_DEVICE void rewind(int steps) {
-    static_for<operands>([&](auto operand) TDM_INLINE {
-      constexpr int i = decltype(operand)::value;
-      if constexpr (part(Wave, i) >= 0) {
-        auto& from = pick<i>(cursors_);
-        auto back = from.step;
-        for (int& along : back.at) along *= -steps;
-        from.window.move(back);
+  /// Asks for this wave's part of the next `steps` tiles of some cursors to be brought into L2.
+  template <int Wave, unsigned Mask>
+  TDM_DEVICE void prefetch(int steps) {
+    each_job<Wave, Mask>([&](auto from, auto /*operand*/) TDM_INLINE {
+      TDM_NO_UNROLL
+      for (int step = 0; step < steps; ++step) {
+        from.window.prefetch();
+        from.window.move(from.step);
       }
     });
   }
@@ -129,12 +138,25 @@ class loader {
   [[nodiscard]] TDM_DEVICE unsigned peers() {
     unsigned all = 0;
     static_for<operands>([&](auto operand) TDM_INLINE {
-      all |= pick<decltype(operand)::value>(cursors_).window.peers();
+      all |= pick<decltype(operand)::value>(sources_).window.peers();
     });
     return all;
   }
 
  private:
+  template <int Wave, unsigned Mask, class Body>
+  TDM_DEVICE void each_job(Body body) {
+    static_for<operands>([&](auto operand) TDM_INLINE {
+      constexpr int i = decltype(operand)::value;
+      constexpr int own = part(Wave, i);
+      if constexpr (own >= 0 && ((Mask >> i) & 1) != 0) {
+        auto& from = pick<i>(sources_);
+        if constexpr (!uniform) from.window.set_issuer(own);
+        body(from, operand);
+      }
+    });
+  }
+
   TDM_HOST_DEVICE static constexpr int sum_for(int wave, const int (&each)[operands]) {
     int sum = 0;
     for (int i = 0; i < operands; ++i) sum += part(wave, i) >= 0 ? each[i] : 0;
@@ -152,8 +174,8 @@ class loader {
     }
   }
 
-  plain_tuple<cursor<Windows>...> cursors_;
+  plain_tuple<source_of<Operands>...> sources_;
 };
 
-}  // namespace tdm::detail
+}  // namespace tdm::pipeline::detail::inline TDM_TARGET
 #endif

@@ -1,18 +1,16 @@
 // Resolves a ring's tags into constants, and refuses those that break a rule.
 #pragma once
 
+#include "pipeline/source.hpp"
 #include "pipeline/tags.hpp"
-#include "tdm/window.hpp"
 
-// Clang refuses a class whose destructor is only for the device wherever a constant at namespace
-// scope is the first to name it, as `sizeof(ring::storage)` may be.
-#if TDM_HIP
-#define TDM_DETAIL_DESTRUCTOR TDM_HOST_DEVICE
-#else
-#define TDM_DETAIL_DESTRUCTOR TDM_DEVICE
-#endif
+namespace tdm::pipeline::detail {
 
-namespace tdm::detail {
+using integer::min;
+using meta::constant;
+using meta::kind_of;
+using meta::static_for;
+using meta::tag_set;
 
 struct stages_kind;
 struct waves_kind;
@@ -24,18 +22,29 @@ struct count_tag : std::type_identity<Kind> {
   static constexpr int value = Value;
 };
 
+}  // namespace tdm::pipeline::detail
+
+namespace tdm::meta {
+
 template <int N>
-struct kind_of<pipeline::stages<N>> : count_tag<stages_kind, N> {};
+struct kind_of<pipeline::stages<N>>
+    : pipeline::detail::count_tag<pipeline::detail::stages_kind, N> {};
 template <int N>
-struct kind_of<pipeline::waves<N>> : count_tag<waves_kind, N> {};
+struct kind_of<pipeline::waves<N>> : pipeline::detail::count_tag<pipeline::detail::waves_kind, N> {
+};
 template <int N>
-struct kind_of<pipeline::producer_waves<N>> : count_tag<producers_kind, N> {};
+struct kind_of<pipeline::producer_waves<N>>
+    : pipeline::detail::count_tag<pipeline::detail::producers_kind, N> {};
 template <>
-struct kind_of<pipeline::tensor_counter> : std::type_identity<completion_kind> {};
+struct kind_of<pipeline::tensor_counter> : std::type_identity<pipeline::detail::completion_kind> {};
 template <>
-struct kind_of<pipeline::named_barriers> : std::type_identity<completion_kind> {};
+struct kind_of<pipeline::named_barriers> : std::type_identity<pipeline::detail::completion_kind> {};
 template <>
-struct kind_of<pipeline::lds_barriers> : std::type_identity<completion_kind> {};
+struct kind_of<pipeline::lds_barriers> : std::type_identity<pipeline::detail::completion_kind> {};
+
+}  // namespace tdm::meta
+
+namespace tdm::pipeline::detail {
 
 template <class... Tags>
 struct schedule {
@@ -87,4 +96,4 @@ struct ring_index {
   }
 };
 
-}  // namespace tdm::detail
+}  // namespace tdm::pipeline::detail

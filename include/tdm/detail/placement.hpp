@@ -1,31 +1,10 @@
 // Where a window stands: the state that both targets keep.
 #pragma once
 
-#include <utility>
-
 #include "tdm/detail/window_spec.hpp"
 #include "tdm/tensor.hpp"
 
 namespace tdm::detail {
-
-/// Like std::integral_constant, whose conversion nvcc does not allow in device code.
-template <int Value>
-struct constant {
-  static constexpr int value = Value;
-  // NOLINTNEXTLINE(google-explicit-constructor)
-  TDM_HOST_DEVICE constexpr operator int() const { return Value; }
-};
-
-template <class Body, int... I>
-TDM_HOST_DEVICE constexpr void static_for(Body& body, std::integer_sequence<int, I...> /*all*/) {
-  (body(constant<I>{}), ...);
-}
-
-/// Calls `body(constant<I>)` for each I below `Count`.
-template <int Count, class Body>
-TDM_HOST_DEVICE constexpr void static_for(Body body) {
-  static_for(body, std::make_integer_sequence<int, Count>{});
-}
 
 /// What is left of `extent` from `start` on. A negative start counts as past the end: the TDM
 /// cannot clip at the low edge, so such a tile is wholly out of bounds on every target.
@@ -33,13 +12,6 @@ TDM_HOST_DEVICE constexpr unsigned remaining(unsigned extent, unsigned start) {
   // Not written as a saturating subtraction, which clang 22 gives to the vector unit.
   const auto left = static_cast<int>(extent - start);
   return start == 0 ? extent : (left | static_cast<int>(start)) < 0 ? 0 : left;
-}
-
-TDM_HOST_DEVICE constexpr int count_bits(unsigned mask) {
-  mask -= (mask >> 1) & 0x5555;
-  mask = (mask & 0x3333) + ((mask >> 2) & 0x3333);
-  mask = (mask + (mask >> 4)) & 0x0f0f;
-  return static_cast<int>((mask + (mask >> 8)) & 0x1f);
 }
 
 /// The mask that workgroup `self` issues. Without a second peer it is 0, and a set too large to

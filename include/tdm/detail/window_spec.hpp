@@ -5,7 +5,7 @@
 #include "tdm/detail/window_tags.hpp"
 #include "tdm/numeric.hpp"
 
-namespace tdm::detail {
+namespace tdm::detail::inline TDM_TARGET {
 
 template <class Tile>
 inline constexpr bool is_tile = false;
@@ -84,7 +84,7 @@ struct window_spec {
   static constexpr bool has_row_limit = tags::template count<rows_kind> > 0;
   static constexpr bool rows_vary = has_row_limit || gathers;
   static constexpr bool takes_any_alignment = (std::is_same_v<Tags, any_alignment> || ...);
-  static constexpr bool is_always_mapped = (std::is_same_v<Tags, always_mapped> || ...);
+  static constexpr bool assumes_alignment = (std::is_same_v<Tags, assume_aligned> || ...);
   static constexpr bool multicasts = peers::source != peer_source::none;
   static constexpr bool padded = !std::is_same_v<padding_tag, no_padding>;
 
@@ -142,4 +142,4 @@ struct window_spec {
                 "shorter interval");
 };
 
-}  // namespace tdm::detail
+}  // namespace tdm::detail::inline TDM_TARGET

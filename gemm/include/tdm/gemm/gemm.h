@@ -1,4 +1,5 @@
-/* The C interface of the GEMM: C[M,N] = A[M,K] * B[N,K]^T + bias. gemm.hpp describes the fields. */
+/* The C interface of the GEMM: C = activation(alpha * A * B^T + bias) + residual. gemm.hpp and
+   plan.hpp describe the fields. */
 #ifndef TDM_GEMM_H
 #define TDM_GEMM_H
 
@@ -17,6 +18,22 @@ typedef enum { TDM_REDUCE_ANY = 0, TDM_REDUCE_WORKSPACE = 1, TDM_REDUCE_FUSED = 
 typedef enum { TDM_MULTICAST_ANY = 0, TDM_MULTICAST_OFF = 1, TDM_MULTICAST_ON = 2 } tdm_multicast;
 typedef enum { TDM_SCALE_ROUND_UP = 0, TDM_SCALE_OCP = 1, TDM_SCALE_EVEN = 2 } tdm_scale_rule;
 
+typedef enum { TDM_GATE_NONE = 0, TDM_GATE_HALVES = 1, TDM_GATE_INTERLEAVED = 2 } tdm_gating;
+typedef enum { TDM_OVERLAP_LAUNCH = 0, TDM_OVERLAP_NONE = 1, TDM_OVERLAP_WEIGHTS = 2 } tdm_overlap;
+typedef enum {
+  TDM_ACTIVATION_NONE = 0,
+  TDM_ACTIVATION_RELU = 1,
+  TDM_ACTIVATION_GELU = 2,
+  TDM_ACTIVATION_GELU_TANH = 3,
+  TDM_ACTIVATION_SILU = 4,
+  TDM_ACTIVATION_GPT_OSS = 5
+} tdm_activation;
+
+/* For a program that links the libraries of both targets. Each library defines its own function. */
+typedef struct tdm_gemm_library tdm_gemm_library;
+const tdm_gemm_library* tdm_gemm_gfx1250(void);
+const tdm_gemm_library* tdm_gemm_hopper(void);
+
 /* In both structures, set `size` to sizeof the structure and start the rest at zero, which is
    always the default. Later releases add fields only at the end. */
 typedef struct {
@@ -31,6 +48,10 @@ typedef struct {
   int batch_invariant;
   int no_clusters;
   int bf16_partials;
+  const tdm_gemm_library* library; /* null for the one that is linked, or the first of two */
+  int b_is_kn;                     /* non-zero: B is [K,N] */
+  int gate;                        /* tdm_gating */
+  int overlap;                     /* tdm_overlap */
 } tdm_gemm_problem;
 
 typedef struct {
@@ -52,6 +73,10 @@ typedef struct {
   int ties_away_from_zero;
   const float* a_factor;
   const float* b_factor;
+  tdm_matrix residual; /* of C's shape and type; null data for none */
+  float alpha;         /* read only if has_alpha is non-zero */
+  int has_alpha;
+  int activation; /* tdm_activation */
 } tdm_gemm_arguments;
 
 typedef struct tdm_gemm_plan tdm_gemm_plan;

@@ -1,6 +1,7 @@
 // Runs a planned GEMM. Link tdm::gemm; this header needs no GPU compiler.
 #pragma once
 
+#include "tdm/arch/traits.hpp"
 #include "tdm/gemm/plan.hpp"
 #include "tdm/gemm/quantise.hpp"
 
@@ -52,6 +53,20 @@ struct workspace {
   std::size_t bytes = 0;
 };
 
+/// The calls of one target's library. A program that links both libraries can name each from plain
+/// C++: `library<target::hopper>::run(...)`. The free functions below describe them.
+template <target Chip>
+struct __attribute__((visibility("default"))) library {
+  TDM_GEMM_API static device_model current_device();
+  TDM_GEMM_API static void run(const plan& chosen, const arguments& data, workspace scratch = {},
+                               void* stream = nullptr);
+  TDM_GEMM_API static void quantise_on_device(const quantiser& how, const quantise_arguments& data,
+                                              void* stream = nullptr);
+};
+
+#if !TDM_GPU_COMPILER
+// In plain C++ these are the calls of the library that is linked, or of the first of two.
+
 /// The calling thread's device. Throws `invalid_argument` if the kernels cannot run on it.
 TDM_GEMM_API device_model current_device();
 
@@ -64,5 +79,23 @@ TDM_GEMM_API void run(const plan& chosen, const arguments& data, workspace scrat
 /// Queues `quantise` for device memory. It gives the same bytes as on the host.
 TDM_GEMM_API void quantise_on_device(const quantiser& how, const quantise_arguments& data,
                                      void* stream = nullptr);
+#else
+// Under a GPU compiler they are those of that compiler's target.
+inline namespace TDM_TARGET {
+
+inline device_model current_device() { return library<current_target>::current_device(); }
+
+inline void run(const plan& chosen, const arguments& data, workspace scratch = {},
+                void* stream = nullptr) {
+  library<current_target>::run(chosen, data, scratch, stream);
+}
+
+inline void quantise_on_device(const quantiser& how, const quantise_arguments& data,
+                               void* stream = nullptr) {
+  library<current_target>::quantise_on_device(how, data, stream);
+}
+
+}  // namespace TDM_TARGET
+#endif
 
 }  // namespace tdm::gemm

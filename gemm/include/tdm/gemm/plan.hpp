@@ -101,6 +101,10 @@ struct plan {
   /// The planner's ranking. On gfx1250 it rests on published peaks, and is no timing.
   double cost = 0;
   gemm::options asked;
+  /// That which was asked for, or `none` where the device has no overlap or it would cost time.
+  tdm::overlap overlap = tdm::overlap::none;
+  /// With overlap: how many steps of weights a workgroup asks L2 for while it waits.
+  int prefetched_steps = 0;
   reserved_space<4> reserved{};
 
   /// 2 if a second kernel adds up the splits, or joins the halves of a gate.
@@ -108,7 +112,7 @@ struct plan {
     return (splits > 1 && !fused) || problem.gate == gating::halves ? 2 : 1;
   }
   [[nodiscard]] int cluster_size() const { return (fused ? splits : 1) * peers_m * peers_n; }
-  /// One for each split of each tile. Hopper may work through them with fewer.
+  /// One for each split of each tile. A persistent kernel works through them with fewer.
   [[nodiscard]] TDM_GEMM_API std::int64_t workgroups() const;
   /// Such as "16x32x256_fused" or "128x128x128_multicast2x2".
   [[nodiscard]] TDM_GEMM_API std::string kernel_name() const;
@@ -121,6 +125,12 @@ TDM_GEMM_API plan make_plan(const problem& what, const device_model& device,
 /// Every plan that meets the options, the cheapest first.
 TDM_GEMM_API std::vector<plan> candidate_plans(const problem& what, const device_model& device,
                                                const options& how = {});
+
+/// The same splits, and so the same bits, in a tile of your choice and without multicast: the plan
+/// for a `kernel` that is not in the catalogue. Throws `invalid_argument` if the splits do not
+/// start at multiples of the tile's depth; those of a batch-invariant plan start at multiples of
+/// 256.
+TDM_GEMM_API plan with_tile(const plan& chosen, const tiling& tile);
 
 /// One line.
 TDM_GEMM_API std::string describe(const plan& chosen);

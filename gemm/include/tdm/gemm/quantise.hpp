@@ -5,7 +5,7 @@
 #pragma once
 
 #include "tdm/gemm/formats.hpp"
-#include "tdm/numeric.hpp"
+#include "tdm/minifloat.hpp"
 
 namespace tdm::gemm {
 
@@ -37,56 +37,22 @@ TDM_GEMM_API void dequantise_block(const quantiser& how, const std::uint8_t* ele
 
 namespace detail {
 
-using tdm::detail::bit_cast;
-
-/// The magnitudes of a small float format.
-struct minifloat {
-  int mantissa_bits;
-  int bias;
-  std::uint32_t largest;  ///< The code of the largest finite value.
-
-  [[nodiscard]] TDM_HOST_DEVICE constexpr int top_exponent() const {
-    return static_cast<int>(largest >> mantissa_bits) - bias;
-  }
-
-  /// The f32 bits of a normal value.
-  [[nodiscard]] TDM_HOST_DEVICE constexpr std::uint32_t widened(std::uint32_t code) const {
-    return (code << (23 - mantissa_bits)) + ((127U - bias) << 23);
-  }
-
-  [[nodiscard]] TDM_HOST_DEVICE float decode(std::uint32_t code) const {
-    const auto smallest_normal = bit_cast<float>(widened(1U << mantissa_bits));
-    if (code >> mantissa_bits != 0) return bit_cast<float>(widened(code));
-    return bit_cast<float>(widened(code | 1U << mantissa_bits)) - smallest_normal;
-  }
-
-  /// From the bits of an f32 magnitude.
-  [[nodiscard]] TDM_HOST_DEVICE constexpr std::uint32_t encode(std::uint32_t magnitude,
-                                                               tie_rule ties) const {
-    if (magnitude >= widened(largest)) return largest;
-    const int below_normal = 128 - bias - static_cast<int>(magnitude >> 23);
-    const int shift = 23 - mantissa_bits + (below_normal > 0 ? below_normal : 0);
-    if (shift > 24) return 0;
-    const std::uint32_t fixed =
-        below_normal > 0 ? (magnitude & 0x7fffff) | 0x800000 : magnitude - widened(0);
-    if (ties == tie_rule::to_even) return tdm::detail::shift_to_nearest(fixed, shift);
-    return (fixed + (1U << (shift - 1))) >> shift;
-  }
-};
+using meta::bit_cast;
 
 TDM_HOST_DEVICE constexpr minifloat minifloat_of(element_format format) {
   switch (format) {
-    case element_format::fp8: return {3, 7, 0x7e};
-    case element_format::bf8: return {2, 15, 0x7b};
-    case element_format::fp6: return {3, 1, 0x1f};
-    case element_format::bf6: return {2, 3, 0x1f};
-    default: return {1, 1, 0x7};
+    case element_format::fp8: return tdm::minifloat_of<fp8_e4m3>();
+    case element_format::bf8: return tdm::minifloat_of<fp8_e5m2>();
+    case element_format::fp6: return tdm::minifloat_of<fp6_e2m3>();
+    case element_format::bf6: return tdm::minifloat_of<fp6_e3m2>();
+    default: return tdm::minifloat_of<fp4>();
   }
 }
 
 /// For E4M3 and E5M3. The code after the largest is NaN.
 TDM_HOST_DEVICE constexpr minifloat minifloat_of(scale_format format) {
-  return format == scale_format::e4m3 ? minifloat{3, 7, 0x7e} : minifloat{3, 15, 0xfe};
+  return format == scale_format::e4m3 ? tdm::minifloat_of<fp8_e4m3>()
+                                      : tdm::minifloat_of<scale_e5m3>();
 }
 
 inline constexpr std::uint32_t infinity_bits = 0x7f800000;
@@ -134,8 +100,7 @@ TDM_HOST_DEVICE void quantise_block(const quantiser& how, const quantise_argumen
   if (!power_of_two) {
     const minifloat format = minifloat_of(how.scale);
     const float wanted = bit_cast<float>(largest) / element.decode(element.largest) / how.factor;
-    scale = finite ? format.encode(bit_cast<std::uint32_t>(wanted), tie_rule::to_even)
-                   : format.largest + 1;
+    scale = finite ? format.encode(bit_cast<std::uint32_t>(wanted)) : format.largest + 1;
     divisor = format.decode(scale) * how.factor;
   }
   data.scales[index] = static_cast<std::uint8_t>(scale);
@@ -149,7 +114,8 @@ TDM_HOST_DEVICE void quantise_block(const quantiser& how, const quantise_argumen
       const auto scaled = bit_cast<std::uint32_t>(power_of_two ? value(i) * e8m0_reciprocal(scale)
                                                                : value(i) / divisor);
       pending |=
-          (element.encode(scaled & 0x7fffffff, how.rounding.ties) | (scaled >> 31) << (bits - 1))
+          (element.encode(scaled & 0x7fffffff, how.rounding.ties == tie_rule::away_from_zero) |
+           (scaled >> 31) << (bits - 1))
           << pending_bits;
     }
     pending_bits += bits;

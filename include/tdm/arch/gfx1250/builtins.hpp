@@ -4,6 +4,7 @@
 // On other AMD targets all of this compiles, and what the chip lacks traps.
 #pragma once
 
+#include "tdm/arch/traits.hpp"
 #include "tdm/fields.hpp"
 #include "tdm/limits.hpp"
 
@@ -20,7 +21,14 @@
 #define TDM_DETAIL_IF_OPTIMISING(...)
 #endif
 
-namespace tdm::detail::arch {
+// A section of the code object lists each trap's address and reason, for the simulator's report.
+#define TDM_DETAIL_TRAP(message)                                       \
+  asm volatile(                                                        \
+      ".pushsection .tdm.traps,\"\",@progbits\n.p2align 3\n.quad 1f\n" \
+      ".asciz \"" message "\"\n.p2align 3\n.popsection\n1: s_trap 2"); \
+  __builtin_trap()
+
+namespace tdm::arch::inline for_gfx1250 {
 
 template <class T, int N>
 using vector __attribute__((ext_vector_type(N))) = T;
@@ -43,13 +51,13 @@ TDM_DEVICE int uniform(int value) { return __builtin_amdgcn_readfirstlane(value)
 
 /// Pins a wave-uniform value in a scalar register. The optimiser then cannot merge later arithmetic
 /// with earlier into forms that only the vector unit has.
-TDM_DEVICE unsigned pinned(unsigned value) {
+TDM_DEVICE unsigned in_scalar_register(unsigned value) {
   auto scalar = static_cast<unsigned>(uniform(static_cast<int>(value)));
   TDM_DETAIL_IF_OPTIMISING(asm("" : "+s"(scalar)));
   return scalar;
 }
 
-TDM_DEVICE std::uint64_t pinned(std::uint64_t value) {
+TDM_DEVICE std::uint64_t in_scalar_register(std::uint64_t value) {
   std::uint64_t scalar = static_cast<unsigned>(uniform(static_cast<int>(value)));
   scalar |= std::uint64_t{static_cast<unsigned>(uniform(static_cast<int>(value >> 32)))} << 32;
   TDM_DETAIL_IF_OPTIMISING(asm("" : "+s"(scalar)));
@@ -57,9 +65,9 @@ TDM_DEVICE std::uint64_t pinned(std::uint64_t value) {
 }
 
 /// A zero that the optimiser does not know, and takes to differ from that of another `owner`.
-TDM_DEVICE unsigned zero_of([[maybe_unused]] unsigned owner) {
+TDM_DEVICE unsigned distinct_zero([[maybe_unused]] unsigned owner) {
   unsigned zero = 0;
-  TDM_DETAIL_IF_OPTIMISING(asm("" : "+s"(zero) : "s"(pinned(owner))));
+  TDM_DETAIL_IF_OPTIMISING(asm("" : "+s"(zero) : "s"(in_scalar_register(owner))));
   return zero;
 }
 
@@ -70,12 +78,26 @@ TDM_DEVICE std::uint32_t with_half(std::uint32_t word, int half, std::uint16_t v
   return __builtin_bit_cast(std::uint32_t, halves);
 }
 
+/// The value is computed here, and not again wherever it is used. Nor can what is worked out
+/// from it leave a loop around this.
+template <class T>
+TDM_DEVICE void compute_here([[maybe_unused]] T& value) {
+  TDM_DETAIL_IF_OPTIMISING(asm volatile("" : "+v"(value)));
+}
+
+/// Whether all lanes of the wave are here.
+TDM_DEVICE bool whole_wave_is_active() { return __builtin_amdgcn_read_exec_lo() == ~0U; }
+
 TDM_DEVICE int read_lane(int value, int lane) { return __builtin_amdgcn_readlane(value, lane); }
 TDM_DEVICE int thread_id() { return static_cast<int>(__builtin_amdgcn_workitem_id_x()); }
 TDM_DEVICE int workgroup_threads() { return __builtin_amdgcn_workgroup_size_x(); }
 
+TDM_DEVICE int shuffle(int value, int lane) {
+  return __builtin_amdgcn_ds_bpermute(lane * 4, value);
+}
+
 TDM_DEVICE int shuffle_xor(int value, int mask) {
-  return __builtin_amdgcn_ds_bpermute(((thread_id() % wave_size) ^ mask) * 4, value);
+  return shuffle(value, (thread_id() % wave_size) ^ mask);
 }
 
 TDM_DEVICE int workgroup_id(int axis) {
@@ -120,9 +142,31 @@ TDM_DEVICE void* dynamic_lds() {
   return tdm_dynamic_lds;
 }
 
-/// LDS that the kernel's metadata shows. Other AMD targets might have no room for it.
+/// How much dynamic LDS the launch gave. It is one of the hidden kernel arguments.
+TDM_DEVICE unsigned dynamic_lds_bytes() {
+  return (
+      (const __attribute__((address_space(4))) unsigned*)__builtin_amdgcn_implicitarg_ptr())[30];
+}
+
+/// Notes in a section of the code object that this code uses so much dynamic LDS. The simulator
+/// and `tdm isa` read it.
+template <std::size_t Bytes>
+TDM_DEVICE void record_lds_use() {
+  asm volatile(
+      ".pushsection .tdm.lds,\"\",@progbits\n.p2align 3\n.quad 1f\n.quad %0\n.popsection\n1:" ::"n"(
+          Bytes));
+}
+
+TDM_DEVICE bool is_in_lds([[maybe_unused]] const void* pointer) {
+  TDM_DETAIL_ON_GFX1250(return __builtin_amdgcn_is_shared(pointer));
+}
+
+/// A kernel object's LDS is static, so that its metadata shows it.
+inline constexpr bool kernel_lds_is_dynamic = false;
+
+/// The LDS of a kernel object. Other AMD targets might have no room for it.
 template <class T>
-TDM_DEVICE T& static_lds() {
+TDM_DEVICE T& kernel_lds() {
 #if defined(__gfx1250__)
   __attribute__((shared)) T object;
   return object;
@@ -157,6 +201,10 @@ TDM_DEVICE void workgroup_barrier() {
   compiler_fence();
 }
 
+/// A barrier for waves 0 up to `Waves`. Only a chip with `latency_bound_output` defines it.
+template <int Waves>
+__attribute__((device)) void sync_first_waves();
+
 TDM_DEVICE void sync_workgroup() {
   wait_lds();
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup", "global");
@@ -169,6 +217,10 @@ TDM_DEVICE void sync_cluster() {
                         __builtin_amdgcn_s_cluster_barrier();
                         __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "cluster"));
 }
+
+// Launches do not overlap on gfx1250.
+TDM_DEVICE void release_next_kernel() {}
+TDM_DEVICE void wait_for_previous_kernel() {}
 
 /// Blocks until at most `Pending` of this wave's transfers are unfinished.
 template <int Pending>
@@ -256,6 +308,13 @@ TDM_DEVICE void barrier_init(std::uint64_t& cell, int arrivals) {
   cell = count | count << 32;
 }
 
+/// Makes the barriers that this thread has initialised known to transfers.
+TDM_DEVICE void fence_barrier_init() { wait_lds(); }
+
+// Only where `multicast_writes_to_peers` do a ring's peers use each other's barriers.
+TDM_DEVICE void share_barriers_with_cluster() { trap(); }
+TDM_DEVICE void barrier_arrive_at_peers(std::uint64_t& /*cell*/, unsigned /*peers*/) { trap(); }
+
 /// One arrival, ordered after the wave's LDS accesses. The instruction counts per active lane.
 TDM_DEVICE void barrier_arrive([[maybe_unused]] std::uint64_t& cell) {
   compiler_fence();
@@ -286,6 +345,12 @@ struct named_barrier_set {
   }
 #endif
 
+  /// A word of LDS that goes with the set, in which its user can note who has it.
+  TDM_DEVICE static std::uint32_t& owner() {
+    __attribute__((shared)) std::uint32_t word;
+    return word;
+  }
+
   TDM_DEVICE static void init([[maybe_unused]] int index, [[maybe_unused]] int waves) {
     TDM_DETAIL_ON_GFX1250(__builtin_amdgcn_s_barrier_init(at(index), waves));
   }
@@ -305,4 +370,4 @@ struct named_barrier_set {
   }
 };
 
-}  // namespace tdm::detail::arch
+}  // namespace tdm::arch::inline for_gfx1250

@@ -5,7 +5,7 @@
 #include "tdm/device.hpp"
 #include "tdm/fields.hpp"
 
-namespace tdm::detail::arch {
+namespace tdm::detail::inline for_gfx1250 {
 
 template <class Spec>
 class engine {
@@ -29,7 +29,10 @@ class engine {
   static constexpr int max_transfers = Spec::passes * cut::count;
   static constexpr int transfers = can_iterate ? 1 : max_transfers;
 
-  static argument bind(const argument& source, int /*usual_rows*/) { return source; }
+  static bool is_aligned(const argument& /*source*/) { return true; }
+  static argument bind(const argument& source, int /*usual_rows*/, bool /*read_once*/) {
+    return source;
+  }
 
   TDM_HOST_DEVICE engine(const argument& source, const coordinates<rank>& origin)
       : address_((reinterpret_cast<std::uintptr_t>(source.data) & address_mask) | type_bits) {
@@ -41,10 +44,10 @@ class engine {
       move(k, origin[k]);
     }
 #if TDM_DEVICE_PASS
-    live_count_ = pinned(live_count_);
-    own_zero_ = zero_of(static_cast<unsigned>(address_));
+    live_count_ = arch::in_scalar_register(live_count_);
+    own_zero_ = arch::distinct_zero(static_cast<unsigned>(address_));
     TDM_UNROLL
-    for (unsigned& left : left_) left = pinned(left);
+    for (unsigned& left : left_) left = arch::in_scalar_register(left);
 #endif
   }
 
@@ -53,7 +56,7 @@ class engine {
     address_ += byte_offset(k, steps);
     left_[k] -= steps;
 #if TDM_DEVICE_PASS
-    if (!__builtin_constant_p(steps) || steps != 0) address_ = pinned(address_);
+    if (!__builtin_constant_p(steps) || steps != 0) address_ = arch::in_scalar_register(address_);
 #endif
   }
 
@@ -87,7 +90,7 @@ class engine {
       if (live && iterates()) {
         descriptor d = iterating<Way>(at, lds);
         if constexpr (Arrives) set_barrier(d, arch::lds_offset(done));
-        issue<Way, policy, Guarded>(d);
+        arch::issue<Way, policy, Guarded>(d);
         return;
       }
     }
@@ -95,13 +98,14 @@ class engine {
       descriptor d = piece<Way>(at, lds, n, live);
       if constexpr (Spec::gathers) {
         const int mine = static_cast<int>(live ? index_at(at, n, lane_id()) : 0);
-        set_indices(d, [&](int j) TDM_INLINE { return static_cast<unsigned>(read_lane(mine, j)); });
+        set_indices(
+            d, [&](int j) TDM_INLINE { return static_cast<unsigned>(arch::read_lane(mine, j)); });
       }
       if constexpr (Arrives) {
         const bool last = n + 1 == max_transfers || piece_rows(at, n + 1) == 0;
         if (live && last && piece_rows(at, n) > 0) set_barrier(d, arch::lds_offset(done));
       }
-      issue<Way, policy, Guarded>(d);
+      arch::issue<Way, policy, Guarded>(d);
     };
     if constexpr (max_transfers <= 8 && !can_iterate) {
       static_for<max_transfers>(send);
@@ -112,6 +116,15 @@ class engine {
     // A null descriptor does not arrive.
     if (Arrives && live && at.own_rows() == 0) done->arrive();
   }
+
+  /// Each peer asks for the tile itself, and the requests merge.
+  TDM_DEVICE void load(const place& at, const void* buffer, barrier& done, unsigned /*mask*/,
+                       bool /*sends*/) const {
+    transfer<direction::load, true>(at, buffer, &done, true);
+  }
+
+  /// The argument is the tensor itself, which arrives with the kernel's other arguments.
+  TDM_DEVICE static void prefetch_argument(const argument& /*source*/) {}
 
   TDM_DEVICE void prefetch(const place& at) const {
     constexpr int line_elements = 128 / size;
@@ -138,7 +151,7 @@ class engine {
         inside = inside && static_cast<unsigned>(offset[k]) < bound(k);
         address += byte_offset(k, offset[k]);
       }
-      if (inside) prefetch_line(address);
+      if (inside) arch::prefetch_line(address);
     }
   }
 #endif
@@ -162,8 +175,8 @@ class engine {
     constexpr field_info where = info(Which);
     static_for<where.width / 16>([&](auto i) TDM_INLINE {
       constexpr int half = 2 * group_start(where.group) + where.bit / 16 + i;
-      d.words[half / 2] =
-          with_half(d.words[half / 2], half % 2, static_cast<std::uint16_t>(value >> (16 * i)));
+      d.words[half / 2] = arch::with_half(d.words[half / 2], half % 2,
+                                          static_cast<std::uint16_t>(value >> (16 * i)));
     });
 #else
     set(d, Which, value);
@@ -271,4 +284,4 @@ class engine {
   std::int64_t pitch_[rank];
 };
 
-}  // namespace tdm::detail::arch
+}  // namespace tdm::detail::inline for_gfx1250

@@ -3,7 +3,7 @@
 
 #include "tdm/detail/placement.hpp"
 
-namespace tdm::detail::arch {
+namespace tdm::detail::inline for_gfx1250 {
 
 /// A piece spans `run` steps of dimension `dim`, one step of those before it, and all of those
 /// after it. It stays under 64 KiB, holds no more indices than a descriptor does, and starts where
@@ -72,4 +72,4 @@ struct pieces {
   }
 };
 
-}  // namespace tdm::detail::arch
+}  // namespace tdm::detail::inline for_gfx1250

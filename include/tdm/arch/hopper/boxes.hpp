@@ -3,7 +3,7 @@
 
 #include "tdm/detail/placement.hpp"
 
-namespace tdm::detail::arch {
+namespace tdm::detail::inline for_hopper {
 
 template <class Spec>
 struct boxes {
@@ -58,4 +58,4 @@ struct boxes {
                       : Spec::pass_shape::extent(rank - 1) / extent<rank - 1>)));
 };
 
-}  // namespace tdm::detail::arch
+}  // namespace tdm::detail::inline for_hopper

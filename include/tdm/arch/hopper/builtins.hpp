@@ -1,9 +1,22 @@
 // The Hopper instructions under windows, barriers and pipelines.
 #pragma once
 
+#include "tdm/arch/traits.hpp"
 #include "tdm/config.hpp"
 
-namespace tdm::detail::arch {
+// A message would need a call to printf, around which ptxas serialises every wgmma.
+#define TDM_DETAIL_TRAP(message) ::tdm::arch::trap()
+
+namespace tdm::arch::inline for_hopper {
+
+/// Registers that an instruction takes together.
+template <class T, int N>
+struct vector {
+  T at[N];
+
+  TDM_DEVICE T& operator[](int i) { return at[i]; }
+  TDM_DEVICE const T& operator[](int i) const { return at[i]; }
+};
 
 inline constexpr unsigned all_lanes = 0xffffffff;
 
@@ -19,15 +32,22 @@ TDM_DEVICE void keep_branch() {
 }
 
 /// The value is computed here, and not again wherever it is used.
-TDM_DEVICE void keep(int& value) { asm volatile("" : "+r"(value)); }
+TDM_DEVICE void compute_here(int& value) { asm volatile("" : "+r"(value)); }
 
 template <class T>
-TDM_DEVICE void keep(T*& pointer) {
+TDM_DEVICE void compute_here(T*& pointer) {
   asm volatile("" : "+l"(pointer));
 }
 
+TDM_DEVICE void compute_here(float& value) { asm volatile("" : "+f"(value)); }
+
+/// A warp's lanes may part and meet at any time, so there is nothing to test.
+TDM_DEVICE bool whole_wave_is_active() { return true; }
+
+TDM_DEVICE int shuffle(int value, int lane) { return __shfl_sync(all_lanes, value, lane); }
 TDM_DEVICE int read_lane(int value, int lane) { return __shfl_sync(all_lanes, value, lane); }
 TDM_DEVICE int uniform(int value) { return read_lane(value, 0); }
+TDM_DEVICE unsigned in_scalar_register(unsigned value) { return value; }
 TDM_DEVICE int shuffle_xor(int value, int mask) { return __shfl_xor_sync(all_lanes, value, mask); }
 TDM_DEVICE int thread_id() { return static_cast<int>(threadIdx.x); }
 TDM_DEVICE int workgroup_threads() { return static_cast<int>(blockDim.x); }
@@ -59,12 +79,28 @@ TDM_DEVICE std::uint32_t lds_offset(const void* pointer) {
   return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
-/// The same object. Its address stays in a register, instead of being read from a slow special
-/// register at every use.
+/// How much dynamic shared memory the launch gave.
+TDM_DEVICE unsigned dynamic_lds_bytes() {
+  unsigned bytes;
+  asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(bytes));
+  return bytes;
+}
+
+/// No tool reads the size from Hopper's code.
+template <std::size_t Bytes>
+TDM_DEVICE void record_lds_use() {}
+
+TDM_DEVICE bool is_in_lds(const void* pointer) { return __isShared(pointer) != 0; }
+
+/// Static shared memory ends at 48 KiB.
+inline constexpr bool kernel_lds_is_dynamic = true;
+
+/// The LDS of a kernel object. Its address stays in a register, instead of being read from a slow
+/// special register at every use.
 template <class T>
-TDM_DEVICE T& kept(T& in_lds) {
+TDM_DEVICE T& kernel_lds() {
   return *static_cast<T*>(__cvta_shared_to_generic(
-      static_cast<std::uint32_t>(uniform(static_cast<int>(lds_offset(&in_lds))))));
+      static_cast<std::uint32_t>(uniform(static_cast<int>(lds_offset(dynamic_lds()))))));
 }
 
 /// The same place in the shared memory of another block of the cluster.
@@ -100,6 +136,12 @@ TDM_DEVICE void cluster_announce() {
 
 TDM_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
+/// Returns when every workgroup of the cluster has initialised its barriers.
+TDM_DEVICE void share_barriers_with_cluster() {
+  cluster_announce();
+  cluster_wait();
+}
+
 TDM_DEVICE void sync_cluster() {
   asm volatile("fence.proxy.async; barrier.cluster.arrive;" ::: "memory");
   cluster_wait();
@@ -109,7 +151,7 @@ TDM_DEVICE void sync_cluster() {
 TDM_DEVICE void release_next_kernel() { asm volatile("griddepcontrol.launch_dependents;"); }
 
 /// Waits until the kernel that this one overlaps has ended, and its stores are visible.
-TDM_DEVICE void await_previous_kernel() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+TDM_DEVICE void wait_for_previous_kernel() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 
 TDM_DEVICE void commit_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 
@@ -131,6 +173,11 @@ TDM_DEVICE void barrier_init(std::uint64_t& cell, int arrivals) {
                : "memory");
 }
 
+/// Makes the barriers that this thread has initialised known to transfers.
+TDM_DEVICE void fence_barrier_init() {
+  asm volatile("fence.mbarrier_init.release.cluster; fence.proxy.async.shared::cta;" ::: "memory");
+}
+
 /// One arrival by each lane that calls this.
 TDM_DEVICE void barrier_arrive_each(std::uint64_t& cell) {
   asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(lds_offset(&cell)) : "memory");
@@ -141,8 +188,11 @@ TDM_DEVICE void barrier_arrive(std::uint64_t& cell) {
   if (elected()) barrier_arrive_each(cell);
 }
 
-/// One arrival by the calling lane, on the same barrier in block `rank` of the cluster.
-TDM_DEVICE void barrier_arrive_at(std::uint64_t& cell, int rank) {
+/// One arrival for the whole warp, on the same barrier in each block of a mask of peers.
+TDM_DEVICE void barrier_arrive_at_peers(std::uint64_t& cell, unsigned peers) {
+  const int rank = thread_id() % wave_size;
+  __syncwarp();
+  if (((peers >> rank) & 1) == 0) return;
   asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(peer_offset(&cell, rank))
                : "memory");
 }
@@ -176,4 +226,14 @@ TDM_DEVICE void send_to_peer(void* place, const float (&values)[4], std::uint64_
       : "memory");
 }
 
-}  // namespace tdm::detail::arch
+// Only a chip that `counts_transfers` has these.
+template <class Owner, int Count>
+struct named_barrier_set;
+template <int Pending>
+TDM_DEVICE void wait_transfers() {
+  static_assert(Pending < 0,
+                "tdm::wait_transfers: Hopper has no transfer counter; give async_load a "
+                "tdm::barrier, and use tdm::wait_stores for stores");
+}
+
+}  // namespace tdm::arch::inline for_hopper

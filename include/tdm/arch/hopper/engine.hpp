@@ -7,7 +7,7 @@
 #include "tdm/arch/hopper/tma.hpp"
 #include "tdm/device.hpp"
 
-namespace tdm::detail::arch {
+namespace tdm::detail::inline for_hopper {
 
 template <class Spec>
 class engine {
@@ -31,8 +31,13 @@ class engine {
   /// A store is one bulk group, however many boxes it has.
   static constexpr int transfers = 1;
 
-  static argument bind(const tensor<const T, rank>& source, int usual_rows,
-                       l2_fetch fetch = l2_fetch::two_lines) {
+  static constexpr int max_transfers = transfers;
+
+  static bool is_aligned(const tensor<const T, rank>& source) {
+    return tma_obstacle(source).empty();
+  }
+
+  static argument bind(const tensor<const T, rank>& source, int usual_rows, bool read_once) {
     bool mapped = cut::possible;
     for (const std::int64_t extent : source.shape) mapped = mapped && extent > 0;
     if (const std::string obstacle = tma_obstacle(source); !obstacle.empty()) {
@@ -44,7 +49,7 @@ class engine {
     if (!mapped) return {{}, 0, source};
     coordinates<rank> box = cut::find_box();
     if (short_boxes) box[0] = usual_rows;
-    return {make_tensor_map(source, box, layout::swizzle_bytes, fetch),
+    return {make_tensor_map(source, box, layout::swizzle_bytes, read_once),
             short_boxes ? usual_rows : Spec::share, source};
   }
 
@@ -54,7 +59,7 @@ class engine {
   TDM_DEVICE void move(int /*k*/, int /*steps*/) {}
   TDM_DEVICE void change_issuer(int /*by*/) {}
 
-  template <direction Way, bool Arrives>
+  template <direction Way, bool Arrives, bool Guarded = true>
   TDM_DEVICE void transfer(const place& at, const void* buffer, barrier* done, bool live) const {
     static_assert(Arrives || Way == direction::store,
                   "tdm::window::async_load: Hopper has no transfer counter; pass a tdm::barrier");
@@ -69,7 +74,7 @@ class engine {
       } else if (live) {
         copy<Way>(at, buffer);
       }
-      commit_stores();
+      arch::commit_stores();
     }
   }
 
@@ -79,33 +84,33 @@ class engine {
                        bool sends) const {
     if (!by_tma<direction::load>(at)) {
       copy<direction::load>(at, buffer);
-      fence_lds_for_transfers();
+      arch::fence_lds_for_transfers();
       done.arrive();
       return;
     }
     const int bytes =
         Spec::rows_vary ? at.own_rows() * (cut::pass_bytes / Spec::share) : cut::count * cut::bytes;
-    if (elected()) barrier_arrive_expecting(done.cell(), bytes);
+    if (arch::elected()) arch::barrier_arrive_expecting(done.cell(), bytes);
     if (!Spec::multicasts || mask == 0) {
-      issue<tma_op::load>(at, buffer, lds_offset(&done), 0);
+      issue<tma_op::load>(at, buffer, arch::lds_offset(&done), 0);
     } else if (sends) {
-      issue<tma_op::multicast>(at, buffer, lds_offset(&done), mask);
+      issue<tma_op::multicast>(at, buffer, arch::lds_offset(&done), mask);
     }
   }
 
   TDM_DEVICE void prefetch(const place& at) const {
-    if (by_tma<direction::load>(at)) issue<tma_op::prefetch>(at, dynamic_lds(), 0, 0);
+    if (by_tma<direction::load>(at)) issue<tma_op::prefetch>(at, arch::dynamic_lds(), 0, 0);
   }
 
   /// Starts fetching the tensor map, which the first transfer would otherwise wait for.
-  TDM_DEVICE static void warm_up(const argument& bound) {
+  TDM_DEVICE static void prefetch_argument(const argument& bound) {
     asm volatile("prefetch.tensormap [%0];" ::"l"(&bound.map));
   }
 
  private:
   template <direction Way>
   [[nodiscard]] TDM_DEVICE bool by_tma(const place& at) const {
-    if constexpr (!cut::possible || Spec::is_always_mapped) return cut::possible;
+    if constexpr (!cut::possible || Spec::assumes_alignment) return cut::possible;
     // TMA would clip at a negative origin, where gfx1250 moves nothing. It also needs a box to
     // start, and a stored row to end, on a multiple of 16 bytes.
     constexpr int unit = 16 / size;
@@ -165,7 +170,7 @@ class engine {
   TDM_DEVICE void issue(const place& at, const void* buffer, unsigned done, unsigned mask) const {
     const auto send = [&](int n) TDM_INLINE {
       const spot box = locate<true>(at, n);
-      unsigned lds = lds_offset(buffer);
+      unsigned lds = arch::lds_offset(buffer);
       if constexpr (layout::swizzle_bytes != 0) {
         lds += layout::unswizzled(box.row, box.column * size);
       } else {
@@ -177,12 +182,12 @@ class engine {
       }
     };
     if constexpr (!cut::possible) {
-      trap();
+      arch::trap();
     } else if constexpr (Spec::gathers || cut::count > 8) {
       __syncwarp();
       for (int n = lane_id(); n < cut::count; n += wave_size) send(n);
       __syncwarp();
-    } else if (elected()) {
+    } else if (arch::elected()) {
       static_for<cut::count>(send);
     }
   }
@@ -235,4 +240,4 @@ class engine {
   int mapped_rows_;
 };
 
-}  // namespace tdm::detail::arch
+}  // namespace tdm::detail::inline for_hopper

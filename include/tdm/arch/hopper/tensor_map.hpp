@@ -8,10 +8,7 @@
 #include "tdm/fields.hpp"
 #include "tdm/tensor.hpp"
 
-namespace tdm::detail::arch {
-
-/// How much a miss brings into L2. Two lines hide latency; one is faster once memory is saturated.
-enum class l2_fetch : std::uint8_t { one_line, two_lines };
+namespace tdm::detail::inline for_hopper {
 
 /// Why TMA cannot address this tensor; empty if it can.
 template <class T, int Rank>
@@ -48,7 +45,7 @@ inline auto tensor_map_encoder() {
 
 template <class T, int Rank>
 CUtensorMap make_tensor_map(const tensor<const T, Rank>& source, const coordinates<Rank>& box,
-                            int swizzle_bytes, l2_fetch fetch) {
+                            int swizzle_bytes, bool read_once) {
   cuuint64_t shape[Rank];
   cuuint64_t pitch_bytes[Rank];
   cuuint32_t extents[Rank];
@@ -68,16 +65,25 @@ CUtensorMap make_tensor_map(const tensor<const T, Rank>& source, const coordinat
                                      : swizzle_bytes == 32 ? CU_TENSOR_MAP_SWIZZLE_32B
                                                            : CU_TENSOR_MAP_SWIZZLE_NONE;
   CUtensorMap map;
-  const CUresult status = tensor_map_encoder()(
-      &map, types[detail::log2(sizeof(T))], Rank, const_cast<T*>(source.data), shape,
-      pitch_bytes + 1, extents, unit_steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
-      fetch == l2_fetch::one_line ? CU_TENSOR_MAP_L2_PROMOTION_L2_128B
-                                  : CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
-      CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  const auto encode = [&] {
+    return tensor_map_encoder()(
+        &map, types[detail::log2(sizeof(T))], Rank, const_cast<T*>(source.data), shape,
+        pitch_bytes + 1, extents, unit_steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+        // A miss that fetches two lines hides latency; one is faster once memory is saturated.
+        read_once ? CU_TENSOR_MAP_L2_PROMOTION_L2_128B : CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+        CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  };
+  CUresult status = encode();
+  // A new thread has no context until it first uses the runtime. Choosing a device gives it one.
+  if (int device = 0; status == CUDA_ERROR_INVALID_CONTEXT &&
+                      cudaGetDevice(&device) == cudaSuccess &&
+                      cudaSetDevice(device) == cudaSuccess) {
+    status = encode();
+  }
   if (status != CUDA_SUCCESS) {
     throw device_error("cuTensorMapEncodeTiled failed with status " + std::to_string(status));
   }
   return map;
 }
 
-}  // namespace tdm::detail::arch
+}  // namespace tdm::detail::inline for_hopper

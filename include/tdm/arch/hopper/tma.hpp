@@ -5,7 +5,7 @@
 #include "tdm/tags.hpp"
 #include "tdm/tensor.hpp"
 
-namespace tdm::detail::arch {
+namespace tdm::detail::inline for_hopper {
 
 /// What `createpolicy.fractional.L2::evict_*` returns for a fraction of 1.
 TDM_HOST_DEVICE constexpr std::uint64_t l2_policy(cache_hint hint) {
@@ -66,4 +66,4 @@ TDM_DEVICE void tma(const void* map, const coordinates<Rank>& at, std::uint32_t 
 #undef TDM_DETAIL_TMA
 #undef TDM_DETAIL_TMA_ASM
 
-}  // namespace tdm::detail::arch
+}  // namespace tdm::detail::inline for_hopper

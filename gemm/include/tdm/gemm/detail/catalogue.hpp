@@ -54,11 +54,21 @@ inline constexpr tiling hopper_tiles[] = {
     {128, 256,  64, 8, 1, 1, 4},
 };
 
+// With B as [K,N], wgmma needs its 64 columns at a time.
+inline constexpr tiling hopper_kn_tiles[] = {
+    { 16,  64, 128, 1, 4, 1, 5},
+    { 32,  64, 128, 1, 4, 1, 4},
+    { 64,  64, 128, 4, 1, 1, 6},
+    {128, 128,  64, 8, 1, 1, 7},
+    {128, 256,  64, 8, 1, 1, 4},
+};
+
 /// Stands in for any of them when TMA cannot address an operand.
 inline constexpr tiling hopper_unaligned_tile{64, 64, 64, 4, 1, 4, 4};
 // clang-format on
 
-constexpr std::span<const tiling> tiles_for(target chip, bool scaled) {
+constexpr std::span<const tiling> tiles_for(target chip, bool scaled, input_layout layout) {
+  if (chip == target::hopper && layout == input_layout::kn) return hopper_kn_tiles;
   if (chip == target::hopper) return scaled ? std::span<const tiling>{} : hopper_tiles;
   return scaled ? std::span<const tiling>(gfx1250_scaled_tiles) : gfx1250_tiles;
 }
@@ -74,8 +84,5 @@ constexpr bool has_multicast(target chip, const tiling& tile, int peers_m, int p
   if (chip == target::hopper) return tile.m * tile.n >= 128 * 128 || tile == hopper_tiles[0];
   return peers_n == 2 && peers_m == (tile.m >= 64 ? 2 : 1);
 }
-
-/// Above this, Hopper's partial sums land on top of the ring instead of beside it.
-inline constexpr int max_separate_inbox_bytes = 16384;
 
 }  // namespace tdm::gemm::detail

@@ -1,12 +1,14 @@
-#include "tdm/gemm/detail/operands.hpp"
+#include "tdm/gemm/call.hpp"
 
 #include "tdm/limits.hpp"
 
-namespace tdm::gemm::detail {
-namespace {
+namespace tdm::gemm {
 
-using tdm::detail::refuse;
-using tdm::detail::require_range;
+// A new field comes out of a structure's reserved space, and leaves these as they are.
+static_assert(sizeof(problem) == 80 && sizeof(device_model) == 32 && sizeof(arguments) == 264);
+static_assert(sizeof(options) == 56 + sizeof(std::string) && sizeof(plan) == 232 + sizeof(options));
+
+namespace {
 
 struct stored_shape {
   std::int64_t rows;
@@ -34,7 +36,9 @@ stored_matrix resolve(const std::string& name, const matrix<Void>& given, const 
   if (shape.shuffled && given.pitch != dense)
     refuse(name + ".pitch", given.pitch, "left out for a preshuffled matrix");
   const std::int64_t pitch = given.pitch == dense ? shape.columns : given.pitch;
-  require_range(name + ".pitch", pitch, shape.columns, limits::max_stride / shape.rows);
+  // An input may repeat one row.
+  if (pitch != 0 || !std::is_const_v<Void>)
+    require_range(name + ".pitch", pitch, shape.columns, limits::max_stride / shape.rows);
   const std::int64_t batch_pitch =
       given.batch_pitch == dense || batch == 1 ? pitch * shape.rows : given.batch_pitch;
   require_range(name + ".batch_pitch", batch_pitch, 0, limits::max_stride / batch);
@@ -54,13 +58,15 @@ void check_batches_apart(const stored_matrix& c, std::int64_t batch) {
 
 void check_extras(const problem& p, const arguments& data) {
   if (data.bias.data != nullptr) {
-    if (data.bias.type != data_type::f32 && data.bias.type != p.output) {
-      throw invalid_argument(std::string("bias.type must be f32 or the output's type, ") +
-                             name_of(p.output));
-    }
+    require_range("bias.type", static_cast<int>(data.bias.type), 0,
+                  static_cast<int>(data_type::f32));
     check_pointer("bias", data.bias.data, size_of(data.bias.type));
     require_range("bias.batch_pitch", data.bias.batch_pitch, 0, limits::max_stride / p.batch);
   }
+  require_range("the activation", static_cast<int>(data.activation), 0,
+                static_cast<int>(activation::gpt_oss));
+  if (data.activation == activation::gpt_oss && p.gate == gating::none)
+    throw invalid_argument("the activation is gpt_oss, which needs a gate; plan with one");
   const bool scaled = p.inputs.scaled();
   if (!scaled &&
       (data.a_factor != nullptr || data.b_factor != nullptr || data.b_scales.data != nullptr)) {
@@ -73,7 +79,7 @@ void check_extras(const problem& p, const arguments& data) {
 
 }  // namespace
 
-operands checked_operands(const plan& chosen, const arguments& data, workspace scratch) {
+call checked_call(const plan& chosen, const arguments& data, workspace scratch, void* stream) {
   const problem& p = chosen.problem;
   const input_format& f = p.inputs;
   const bool shuffled = p.layout == input_layout::preshuffled;
@@ -87,15 +93,24 @@ operands checked_operands(const plan& chosen, const arguments& data, workspace s
                     : stored_shape{rows, p.k / f.block};
   };
 
-  operands all;
-  all.a = resolve("a", data.a, elements(p.m, f.quantise_a ? element_format::bf16 : f.a, false),
-                  p.batch);
-  all.b = resolve("b", data.b, elements(p.n, f.b, shuffled), p.batch);
-  all.c = resolve("c", data.c, {p.m, p.n, size_of(p.output)}, p.batch);
-  if (f.scaled()) all.b_scales = resolve("b_scales", data.b_scales, scales(p.n), p.batch);
+  call whole{chosen, data, scratch, stream};
+  whole.a = resolve("a", data.a, elements(p.m, f.quantise_a ? element_format::bf16 : f.a, false),
+                    p.batch);
+  whole.b = resolve(
+      "b", data.b,
+      p.layout == input_layout::kn ? stored_shape{p.k, p.n, 2} : elements(p.n, f.b, shuffled),
+      p.batch);
+  const stored_shape output{p.m, p.output_columns(), size_of(p.output)};
+  whole.c = resolve("c", data.c, output, p.batch);
+  if (data.residual.data != nullptr)
+    whole.residual = resolve("residual", data.residual, output, p.batch);
+  if (data.residual.data == data.c.data &&
+      (whole.residual.pitch[0] != whole.c.pitch[0] || whole.residual.pitch[1] != whole.c.pitch[1]))
+    throw invalid_argument("the residual starts where C does; it must then have C's pitches too");
+  if (f.scaled()) whole.b_scales = resolve("b_scales", data.b_scales, scales(p.n), p.batch);
   if (f.scaled() && !f.quantise_a)
-    all.a_scales = resolve("a_scales", data.a_scales, scales(p.m), p.batch);
-  check_batches_apart(all.c, p.batch);
+    whole.a_scales = resolve("a_scales", data.a_scales, scales(p.m), p.batch);
+  check_batches_apart(whole.c, p.batch);
   check_extras(p, data);
   if (chosen.workspace_bytes != 0) {
     if (scratch.bytes < chosen.workspace_bytes) {
@@ -104,7 +119,7 @@ operands checked_operands(const plan& chosen, const arguments& data, workspace s
     }
     check_pointer("the workspace", scratch.data, 16);
   }
-  return all;
+  return whole;
 }
 
-}  // namespace tdm::gemm::detail
+}  // namespace tdm::gemm

@@ -9,14 +9,16 @@
 #include <boost/hana/type.hpp>
 #include <type_traits>
 
-namespace tdm::detail {
+namespace tdm::meta {
 
 /// Each tag is of one kind, which a specialisation of `kind_of` names.
 struct unknown_kind;
 
+/// Specialise it for a tag of your own, with the kind as its `type`.
 template <class Tag>
 struct kind_of : std::type_identity<unknown_kind> {};
 
+/// An unordered list of tags, which can be counted and searched by kind.
 template <class... Tags>
 class tag_set {
   using list = boost::hana::basic_tuple<boost::hana::basic_type<Tags>...>;
@@ -44,4 +46,4 @@ class tag_set {
                                                     boost::hana::basic_type<Default>{}))>::type;
 };
 
-}  // namespace tdm::detail
+}  // namespace tdm::meta

@@ -1,0 +1,115 @@
+// Finds the kernel that a plan names, among those of the catalogue.
+#pragma once
+
+#include "tdm/gemm/detail/catalogue.hpp"
+#include "tdm/gemm/kernel.hpp"
+
+namespace tdm::gemm::detail::inline TDM_TARGET {
+
+template <tiling T>
+using shape_of = tile_shape<T.m, T.n, T.k, T.waves_m, T.waves_n, T.producers, T.stages>;
+
+template <input_format F, input_layout Layout, class Tile, bool Multicasts,
+          class Alignment = assume_aligned>
+auto inputs_for() {
+  constexpr bool shuffled = Layout == input_layout::preshuffled;
+  if constexpr (!F.scaled()) {
+    using element = std::conditional_t<F.a == element_format::f16, f16, bf16>;
+    return std::type_identity<
+        dense_inputs<element, Tile, Layout == input_layout::kn, Multicasts, Alignment>>{};
+  } else if constexpr (F.quantise_a) {
+    return std::type_identity<quantising_inputs<F.b, F.b_scale, Tile, shuffled, Multicasts>>{};
+  } else {
+    return std::type_identity<
+        block_scaled_inputs<F.a, F.b, F.a_scale, F.b_scale, F.block, Tile, shuffled, Multicasts>>{};
+  }
+}
+
+/// The kernels of one tile.
+template <input_format F, input_layout Layout, tiling T, class Alignment = assume_aligned>
+struct tile_kernels {
+  template <bool Multicasts>
+  using inputs =
+      typename decltype(inputs_for<F, Layout, shape_of<T>, Multicasts, Alignment>())::type;
+
+  /// With more than two windows, what a further tile needs no longer fits in the scalar registers.
+  template <int Peers>
+  using schedule = tiled_schedule<!F.scaled(), Peers>;
+
+  /// Returns whether this tile has the plan's kernel.
+  template <class Epilogue>
+  static bool launch(const call& what, const Epilogue& epilogue) {
+    const plan& chosen = what.chosen;
+    if (chosen.tile != T) return false;
+    if (chosen.cluster_size() == 1)
+      return kernel<inputs<false>, schedule<1>, workspace_reduce, Epilogue>::launch(what, epilogue),
+             true;
+    if constexpr (has_multicast(current_target, T, 1, 2) ||
+                  has_multicast(current_target, T, 2, 2)) {
+      constexpr int peers = arch::cluster_size_at_launch             ? any_cluster_size
+                            : has_multicast(current_target, T, 2, 2) ? 4
+                                                                     : 2;
+      if (!chosen.fused)
+        return kernel<inputs<true>, schedule<peers>, workspace_reduce, Epilogue>::launch(what,
+                                                                                         epilogue),
+               true;
+    }
+    if constexpr (!has_fused(current_target, T, 2)) {
+      return false;
+    } else if constexpr (arch::cluster_size_at_launch) {
+      return launch_fused<any_cluster_size>(what, epilogue);
+    } else {
+      return launch_fused<2>(what, epilogue) || launch_fused<4>(what, epilogue) ||
+             launch_fused<8>(what, epilogue);
+    }
+  }
+
+ private:
+  template <int Splits, class Epilogue>
+  static bool launch_fused(const call& what, const Epilogue& epilogue) {
+    if (!what.chosen.fused || (Splits != any_cluster_size && what.chosen.splits != Splits))
+      return false;
+    kernel<inputs<false>, plain_schedule<>, cluster_reduce<Splits>, Epilogue>::launch(what,
+                                                                                      epilogue);
+    return true;
+  }
+};
+
+template <input_format F, input_layout Layout, class Epilogue, int... Index>
+void launch_from_catalogue(const call& what, const Epilogue& epilogue,
+                           std::integer_sequence<int, Index...> /*all*/) {
+  if constexpr (current_target == target::hopper && !F.scaled()) {
+    // The plan's splits, and so its bits, in the one tile that has a path around TMA.
+    using unaligned = tile_kernels<F, Layout, hopper_unaligned_tile, any_alignment>;
+    if (!unaligned::template inputs<false>::is_aligned(what)) {
+      const plan other = with_tile(what.chosen, hopper_unaligned_tile);
+      unaligned::launch(checked_call(other, what.data, what.scratch, what.stream), epilogue);
+      return;
+    }
+  }
+  if (!(tile_kernels<F, Layout, tiles_for(current_target, F.scaled(), Layout)[Index]>::launch(
+            what, epilogue) ||
+        ...))
+    throw invalid_argument("there is no kernel " + what.chosen.kernel_name());
+}
+
+template <input_format F, input_layout Layout, class Epilogue>
+void launch_format(const call& what, const Epilogue& epilogue) {
+  constexpr format_rule broken = broken_rule(F);
+  static_assert(broken != format_rule::plain, TDM_GEMM_RULE_PLAIN);
+  static_assert(broken != format_rule::block, TDM_GEMM_RULE_BLOCK);
+  static_assert(broken != format_rule::fp4_scale, TDM_GEMM_RULE_FP4_SCALE);
+  static_assert(broken != format_rule::same_scale, TDM_GEMM_RULE_SAME_SCALE);
+  static_assert(broken != format_rule::quantise, TDM_GEMM_RULE_QUANTISE);
+  const problem& p = what.chosen.problem;
+  if (p.inputs != F || p.layout != Layout) {
+    throw invalid_argument("the plan is for " + name_of(p.inputs) + " and these kernels for " +
+                           name_of(F) + "; the two, and their layouts, must agree");
+  }
+  if constexpr (broken == format_rule::none) {
+    constexpr int tiles = static_cast<int>(tiles_for(current_target, F.scaled(), Layout).size());
+    launch_from_catalogue<F, Layout>(what, epilogue, std::make_integer_sequence<int, tiles>{});
+  }
+}
+
+}  // namespace tdm::gemm::detail::inline TDM_TARGET

@@ -1,0 +1,105 @@
+// What the inputs of a kernel are, and the window over one batched matrix that they are built from.
+#pragma once
+
+#include "pipeline/pipeline.hpp"
+#include "tdm/gemm/schedule/work_item.hpp"
+#include "tdm/math.hpp"
+
+#if TDM_GPU_COMPILER
+namespace tdm::gemm::inline TDM_TARGET {
+
+/// A `tiling` as a type.
+template <int M, int N, int K, int WavesM, int WavesN, int Producers, int Stages>
+struct tile_shape {
+  static constexpr int m = M, n = N, k = K;
+  static constexpr int waves_m = WavesM, waves_n = WavesN, producers = Producers, stages = Stages;
+  static constexpr int waves = WavesM * WavesN + Producers;
+
+  static constexpr tiling value() { return {M, N, K, WavesM, WavesN, Producers, Stages}; }
+};
+
+/// Decides what a step loads, and how it is multiplied. It is made on the host, and has
+///
+/// - `tile`: a `tile_shape`;
+/// - `operands`: those of the ring, and `weights`, the numbers of those that may be fetched early;
+/// - `reads`: the `tile_reads` of its main loop, and `multicasts`, whether its windows have peers;
+/// - `narrow`: the 16-bit type that C usually has, and `has_factors`, whether NVFP4's may be given;
+/// - `accumulator`: a `tile_sums`, with a `finish()` that completes the last step;
+/// - on the device, `prefetch_arguments()`; `with_sources(item, use)`, which returns `use(one
+/// cursor
+///   or source for each operand)`; and `multiply(accumulator&, tiles...)`.
+template <class Inputs>
+concept inputs_type = std::constructible_from<Inputs, const call&> && requires {
+  { Inputs::tile::value() } -> std::same_as<tiling>;
+  typename Inputs::operands;
+  typename Inputs::weights;
+  typename Inputs::narrow;
+  typename Inputs::accumulator;
+  Inputs::reads;
+  Inputs::multicasts;
+  Inputs::has_factors;
+};
+
+/// Windows of `Rows` by `Columns` over a `stored_matrix`.
+///
+/// Where a kernel can bind a window, the batch goes into the address, which halves the descriptor.
+/// Elsewhere it is the middle dimension, since only the first can be cut short: TMA takes three
+/// times as long over a row that is out of bounds, so just the plan's share of a tile is loaded.
+/// The other rows give sums that are not stored.
+template <class T, int Rows, int Columns, bool Multicasts, class... Tags>
+class matrix_source {
+  template <class... More>
+  using window_with =
+      std::conditional_t<arch::binds_in_kernels, window<T, tile<Rows, Columns>, More...>,
+                         window<T, tile<Rows, 1, Columns>, dynamic_rows, More...>>;
+
+ public:
+  using view =
+      std::conditional_t<Multicasts, window_with<multicast<>, Tags...>, window_with<Tags...>>;
+
+  /// `rows` is how many each step needs. `read_once` is as in `bind_options`.
+  explicit matrix_source(const stored_matrix& from, int rows = Rows, bool read_once = false)
+      : bound_(view::bind_with(as_tensor(from), {arch::binds_in_kernels ? 0 : rows, read_once})),
+        batch_pitch_(from.pitch[0]) {}
+
+  /// Whether the matrix can do without `any_alignment`.
+  static bool is_aligned(const stored_matrix& from) { return view::is_aligned(as_tensor(from)); }
+
+  /// A cursor that starts at a row and a column, and moves down the rows or else along them.
+  /// `peers` is one of the item's masks.
+  template <bool Down = false>
+  [[nodiscard]] TDM_DEVICE cursor<view> at(const work_item& item, extent rows, int column,
+                                           [[maybe_unused]] unsigned peers) const {
+    view from = [&]() TDM_INLINE {
+      if constexpr (arch::binds_in_kernels) {
+        typename view::argument of_batch = bound_;
+        of_batch.data += item.batch * batch_pitch_;
+        return view{of_batch, {rows.first, column}};
+      } else {
+        view cut{bound_, {rows.first, item.batch, column}};
+        cut.set_rows(rows.count);
+        return cut;
+      }
+    }();
+    if constexpr (Multicasts) from.set_peers(peers, item.rank);
+    return from.template along<Down ? 0 : view::rank - 1>();
+  }
+
+  TDM_DEVICE void prefetch_argument() const { view::prefetch_argument(bound_); }
+
+ private:
+  static tensor<const T, view::rank> as_tensor(const stored_matrix& from) {
+    const auto* const data = static_cast<const T*>(from.data);
+    if constexpr (arch::binds_in_kernels) {
+      return {data, {from.shape[1], from.shape[2]}, {from.pitch[1]}};
+    } else {
+      return {data, {from.shape[1], from.shape[0], from.shape[2]}, {from.pitch[1], from.pitch[0]}};
+    }
+  }
+
+  typename view::argument bound_;
+  std::int64_t batch_pitch_;
+};
+
+}  // namespace tdm::gemm::inline TDM_TARGET
+#endif

@@ -1,0 +1,98 @@
+// gfx1250's instructions for single values and pairs: functions, conversions, atomics and stores.
+#pragma once
+
+#include "tdm/arch/gfx1250/builtins.hpp"
+#include "tdm/minifloat.hpp"
+
+namespace tdm::arch::inline for_gfx1250 {
+
+TDM_DEVICE float exp2(float x) { return __builtin_amdgcn_exp2f(x); }
+TDM_DEVICE float log2(float x) { return __builtin_amdgcn_logf(x); }
+TDM_DEVICE float rsqrt(float x) { return __builtin_amdgcn_rsqf(x); }
+TDM_DEVICE float reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }
+TDM_DEVICE float min(float a, float b) { return __builtin_fminf(a, b); }
+TDM_DEVICE float max(float a, float b) { return __builtin_fmaxf(a, b); }
+/// Unlike `max`, this keeps a NaN.
+TDM_DEVICE float maximum(float a, float b) { return __builtin_elementwise_maximum(a, b); }
+
+/// Two floats as bf16, f16 or FP8, the first in the low bits. FP8 saturates.
+template <class T>
+TDM_DEVICE std::uint32_t pack_pair(float low, float high) {
+  if constexpr (sizeof(T) == 2) {
+    using half = std::conditional_t<std::is_same_v<T, bf16>, __bf16, _Float16>;
+    return __builtin_bit_cast(
+        std::uint32_t, __builtin_convertvector((vector<float, 2>{low, high}), vector<half, 2>));
+  } else {
+    // The instruction itself saturates only under a mode bit.
+    constexpr float most = std::is_same_v<T, fp8_e4m3> ? 448 : 57344;
+    const auto limited = [&](float x) TDM_INLINE {
+      return x > most ? most : x < -most ? -most : x;
+    };
+    low = limited(low);
+    high = limited(high);
+    TDM_DETAIL_ON_GFX1250(return 0xffff &
+                                 (std::is_same_v<T, fp8_e4m3>
+                                      ? __builtin_amdgcn_cvt_pk_fp8_f32(low, high, 0, false)
+                                      : __builtin_amdgcn_cvt_pk_bf8_f32(low, high, 0, false)));
+  }
+}
+
+/// The values of the two FP8 codes in the low 16 bits.
+template <class T>
+TDM_DEVICE vector<float, 2> unpack_pair([[maybe_unused]] std::uint32_t codes) {
+  TDM_DETAIL_ON_GFX1250(return std::is_same_v<T, fp8_e4m3>
+                                   ? __builtin_amdgcn_cvt_pk_f32_fp8(codes, false)
+                                   : __builtin_amdgcn_cvt_pk_f32_bf8(codes, false));
+}
+
+/// Eight finite values to FP4: to nearest, ties to even, saturating.
+TDM_DEVICE std::uint32_t pack_fp4x8([[maybe_unused]] vector<float, 8> values) {
+  TDM_DETAIL_ON_GFX1250(return __builtin_amdgcn_cvt_scalef32_pk8_fp4_f32(values, 1.0F));
+}
+
+template <class T>
+TDM_DEVICE T atomic_add(T* place, T value) {
+  return __hip_atomic_fetch_add(place, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+template <class T>
+TDM_DEVICE T atomic_min(T* place, T value) {
+  return __hip_atomic_fetch_min(place, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+template <class T>
+TDM_DEVICE T atomic_max(T* place, T value) {
+  return __hip_atomic_fetch_max(place, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+template <class T>
+TDM_DEVICE T atomic_exchange(T* place, T value) {
+  return __hip_atomic_exchange(place, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+template <class T>
+TDM_DEVICE T atomic_compare_exchange(T* place, T expected, T value) {
+  __hip_atomic_compare_exchange_strong(place, &expected, value, __ATOMIC_RELAXED, __ATOMIC_RELAXED,
+                                       __HIP_MEMORY_SCOPE_AGENT);
+  return expected;
+}
+
+TDM_DEVICE void fence_device() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "agent"); }
+
+/// Stores 1, 2 or 4 words to global memory that is aligned to their size, if `wanted`.
+template <int Count>
+TDM_DEVICE void store_if(bool wanted, void* place, const std::uint32_t (&words)[Count]) {
+  if (wanted) __builtin_memcpy(__builtin_assume_aligned(place, sizeof words), words, sizeof words);
+}
+
+/// Loads two words in the same way. If not `wanted`, they stay as they are.
+TDM_DEVICE void load_if(bool wanted, const void* place, std::uint32_t (&words)[2]) {
+  if (wanted) __builtin_memcpy(words, __builtin_assume_aligned(place, sizeof words), sizeof words);
+}
+
+/// Asks for the line at a place in global memory to be brought into L2.
+TDM_DEVICE void prefetch_if(bool wanted, const void* place) {
+  if (wanted) prefetch_line(reinterpret_cast<std::uintptr_t>(place));
+}
+
+}  // namespace tdm::arch::inline for_gfx1250

@@ -1,0 +1,89 @@
+// How the workgroups of a cluster pass sums to each other: each sends them straight into the shared
+// memory of the one that adds them up. Nobody reads a peer's memory, and each waits for all its
+// bytes, so none can end too early.
+#pragma once
+
+#include "tdm/device.hpp"
+#include "tdm/integer.hpp"
+#include "tdm/math/quad.hpp"
+#include "tdm/meta.hpp"
+
+namespace tdm::detail::inline for_hopper {
+
+/// Each lane of `Waves` waves has `Quads` quads. math/cluster_sum.hpp describes the calls.
+template <int Quads, int Waves>
+class cluster_exchange {
+  static constexpr int units = Quads * Waves;
+  static constexpr int inbox_quads = (units + limits::max_cluster_size - 1) * wave_size;
+  static constexpr bool borrows = units * wave_size * sizeof(quad) > limits::max_own_inbox_bytes;
+
+ public:
+  struct storage {
+    quad inbox[borrows ? 1 : inbox_quads];
+    barrier delivered;
+  };
+  static constexpr std::size_t borrowed_bytes = borrows ? inbox_quads * sizeof(quad) : 0;
+  static constexpr std::size_t workspace_bytes = 0;
+  /// From one workgroup's part of a unit to the next one's.
+  static constexpr int part_pitch = wave_size;
+
+  TDM_DEVICE cluster_exchange(storage& lds, void* borrowed)
+      : lds_(lds), inbox_((borrows ? static_cast<quad*>(borrowed) : lds.inbox) + lane_id()) {}
+
+  /// Tells the cluster that the inbox is ready. On its barrier each thread with sums arrives once,
+  /// and the first once more with the bytes to expect.
+  TDM_DEVICE void announce() {
+    if (thread_id() == 0) lds_.delivered.init(Waves * wave_size + 1);
+    if constexpr (!borrows) arch::cluster_announce();
+  }
+
+  /// Works out all that it can while the first tiles are on their way.
+  TDM_DEVICE void begin(int rank, const integer::fast_divisor& size) {
+    arch::sync_first_waves<Waves>();
+    if (thread_id() == 0) {
+      const int owned = size.quotient(units - rank + size.value() - 1);
+      arch::barrier_arrive_expecting(lds_.delivered.cell(),
+                                     owned * (size.value() - 1) * wave_size * sizeof(quad));
+    }
+    wave_ = wave_id();
+    first_owner_ = owner_of(wave_, size);
+    owner_step_ = owner_of(Waves, size);
+    if constexpr (!borrows) arch::cluster_wait();
+  }
+
+  template <class Sums>
+  TDM_DEVICE void send(const Sums& sums, bool has_sums, int rank, int size, void* /*workspace*/) {
+    // A borrowed inbox is ready once every workgroup has multiplied its last tile.
+    if constexpr (borrows) arch::cluster_announce();
+    if (!has_sums) return;
+    if constexpr (borrows) arch::cluster_wait();
+    int owner = first_owner_;
+    static_for<Quads>([&](int q) TDM_INLINE {
+      arch::send_to_peer(inbox_ + (wave_ + q * Waves - owner + rank) * wave_size,
+                         sums.raw_quad(q).at, lds_.delivered.cell(), owner, owner == rank);
+      owner += owner_step_;
+      if (owner >= size) owner -= size;
+    });
+    arch::barrier_arrive_each(lds_.delivered.cell());
+  }
+
+  [[nodiscard]] TDM_DEVICE int wave() const { return wave_; }
+
+  /// Workgroup 0's part of a unit that this workgroup adds up, once all parts are there.
+  TDM_DEVICE const quad* first_part(int unit, int rank) {
+    const quad* const first = inbox_ + (unit - rank) * wave_size;
+    lds_.delivered.wait(0);
+    return first;
+  }
+
+ private:
+  TDM_DEVICE static int owner_of(int unit, const integer::fast_divisor& size) {
+    return arch::uniform(size.divide(unit));
+  }
+
+  storage& lds_;
+  quad* inbox_;
+  int wave_ = 0, first_owner_ = 0, owner_step_ = 0;
+};
+
+}  // namespace tdm::detail::inline for_hopper

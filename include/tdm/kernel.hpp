@@ -1,0 +1,150 @@
+// Kernels as objects. The launch takes the waves, the LDS and the cluster from the kernel's type,
+// so the two cannot disagree.
+#pragma once
+
+#include "tdm/device.hpp"
+#include "tdm/runtime.hpp"
+
+#if TDM_GPU_COMPILER
+#include <algorithm>
+#include <concepts>
+#include <map>
+
+namespace tdm {
+inline namespace TDM_TARGET {
+
+/// Where a workgroup of a kernel object stands. Without clusters, each workgroup counts as one.
+struct grid_place {
+  int index;  ///< Of its cluster, from 0 up to `count`.
+  int count;  ///< The clusters that were launched.
+  int rank;   ///< Within its cluster.
+};
+
+/// As a kernel's `cluster_size`: the launch gives it. Needs `arch::cluster_size_at_launch`.
+inline constexpr int any_cluster_size = 0;
+
+/// A kernel as a type. Its data members are its arguments.
+///
+///     struct scale {
+///       static constexpr int waves = ring::waves;
+///       using storage = ring::storage;  // Its LDS.
+///       TDM_DEVICE void operator()(storage& lds, grid_place place) const;
+///       view::argument in;
+///     };
+///
+/// It may also declare `static constexpr int cluster_size`, an even number up to 16, and
+/// `static constexpr bool waits_itself = true` if it calls `wait_for_previous_kernel` in time.
+/// Any other kernel waits before its first instruction, so it is safe under every `overlap`.
+template <class Kernel>
+concept kernel_object = std::is_trivially_copyable_v<Kernel> && requires {
+  typename Kernel::storage;
+  { Kernel::waves } -> std::convertible_to<int>;
+};
+
+/// How a kernel object is launched.
+struct grid_config {
+  std::int64_t count = 1;  ///< Of clusters; or of workgroups, for a kernel without clusters.
+  stream_t stream = nullptr;
+  tdm::overlap overlap = tdm::overlap::none;
+  /// Launches no more than fit on the chip at once. Each then takes every `place.count`-th item.
+  bool persistent = false;
+  int cluster_size = 1;  ///< Read only for a kernel of `any_cluster_size`.
+};
+
+}  // namespace TDM_TARGET
+
+namespace detail::inline TDM_TARGET {
+
+template <class Kernel>
+inline constexpr int cluster_size_of = 1;
+template <class Kernel>
+  requires requires { Kernel::cluster_size; }
+inline constexpr int cluster_size_of<Kernel> = Kernel::cluster_size;
+
+template <class Kernel>
+TDM_DEVICE void enter(const Kernel& kernel) {
+  constexpr bool waits_itself = requires { requires Kernel::waits_itself; };
+  if constexpr (!waits_itself) wait_for_previous_kernel();
+  // These two layouts are those of `cluster_grid`.
+  grid_place place{workgroup_id().x, grid_size().x, 0};
+  if constexpr (cluster_size_of<Kernel> != 1 && arch::cluster_size_at_launch) {
+    place = {workgroup_id().y, grid_size().y, workgroup_id().x};
+  } else if constexpr (cluster_size_of<Kernel> != 1) {
+    place = {place.index >> 1, place.count >> 1, cluster_rank()};
+  }
+  kernel(arch::kernel_lds<typename Kernel::storage>(), place);
+  // Only its wait carries order down a chain of launches, so even a wave with no work makes one.
+  if constexpr (waits_itself) wait_for_previous_kernel();
+}
+
+template <class Kernel>
+TDM_KERNEL
+TDM_THREADS(Kernel::waves * wave_size) void kernel_entry(TDM_ARGUMENT Kernel kernel) {
+  enter(kernel);
+}
+
+/// An entry of its own, since on gfx1250 even a cluster of 1 x 1 is reported to hang.
+template <class Kernel>
+TDM_KERNEL TDM_THREADS(Kernel::waves* wave_size) TDM_CLUSTER(2, Kernel::cluster_size / 2) void cluster_kernel_entry(TDM_ARGUMENT Kernel kernel) {
+  enter(kernel);
+}
+
+template <class Kernel>
+const void* entry_of() {
+  if constexpr (cluster_size_of<Kernel> == 1 || arch::cluster_size_at_launch) {
+    return reinterpret_cast<const void*>(&kernel_entry<Kernel>);
+  } else {
+    return reinterpret_cast<const void*>(&cluster_kernel_entry<Kernel>);
+  }
+}
+
+/// The part of a launch that does not depend on the kernel's type.
+inline void launch_object(const void* entry, const void* kernel, int waves, std::size_t lds_bytes,
+                          int cluster, bool clustered, const grid_config& grid) {
+  require_range("count", grid.count, 1, INT32_MAX);
+  require_range("cluster_size", cluster, 1, limits::max_cluster_size);
+  const std::size_t dynamic_lds = arch::kernel_lds_is_dynamic ? lds_bytes : 0;
+  launch_config config{1, waves, dynamic_lds, grid.stream, grid.overlap};
+  // The runtime is asked once for each device and size of cluster.
+  thread_local std::map<std::tuple<const void*, int, int>, int> known;
+  int& resident = known[{entry, current_ordinal(), cluster}];
+  if (resident == 0) {
+    require_supported_device();
+    prepare_kernel(entry, config, current_device());
+    resident = resident_clusters(entry, config, cluster, lds_bytes - dynamic_lds, current_device());
+  }
+  const auto count =
+      static_cast<unsigned>(grid.persistent ? std::min<std::int64_t>(grid.count, resident) : grid.count);
+  config.grid = clustered ? cluster_grid(count, cluster) : dim3(count);
+  check_grid(config);
+  void* arguments[] = {const_cast<void*>(kernel)};
+  start_kernel(entry, config, cluster, arguments);
+}
+
+}  // namespace detail::inline TDM_TARGET
+
+inline namespace TDM_TARGET {
+
+/// Queues a kernel object. Throws `invalid_argument` if the device cannot run it, or if this
+/// file's compiler lacks the device's errata workarounds.
+template <kernel_object Kernel>
+void launch(const Kernel& kernel, const grid_config& grid) {
+  constexpr int cluster = detail::cluster_size_of<Kernel>;
+  static_assert(Kernel::waves >= 1 && Kernel::waves <= limits::max_waves,
+                "tdm::launch: a kernel has 1 to 32 waves; change its `waves`");
+  static_assert(sizeof(typename Kernel::storage) <= arch::lds_bytes,
+                "tdm::launch: a kernel's storage must fit in LDS (327680 bytes on gfx1250, 232448 "
+                "on Hopper); use fewer slots or smaller tiles");
+  static_assert(cluster == 1 || (cluster % 2 == 0 && cluster <= limits::max_cluster_size &&
+                                 (cluster > 0 || arch::cluster_size_at_launch)),
+                "tdm::launch: cluster_size must be 1 or an even number up to 16; any_cluster_size "
+                "needs tdm::arch::cluster_size_at_launch");
+  require_safe_compiler();
+  detail::launch_object(detail::entry_of<Kernel>(), &kernel, Kernel::waves,
+                        sizeof(typename Kernel::storage),
+                        cluster == any_cluster_size ? grid.cluster_size : cluster, cluster != 1, grid);
+}
+
+}  // namespace TDM_TARGET
+}  // namespace tdm
+#endif

@@ -1,0 +1,12 @@
+// Computing on tiles: fragments, matrix products, maps, reductions, scalar functions and atomics.
+#pragma once
+
+#include "tdm/math/atomics.hpp"
+#include "tdm/math/cluster_sum.hpp"
+#include "tdm/math/elementwise.hpp"
+#include "tdm/math/load_store.hpp"
+#include "tdm/math/mma.hpp"
+#include "tdm/math/reduce.hpp"
+#include "tdm/math/scalar.hpp"
+#include "tdm/math/tile_product.hpp"
+#include "tdm/tdm.hpp"

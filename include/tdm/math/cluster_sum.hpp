@@ -1,0 +1,88 @@
+// Adds up one tile over the workgroups of a cluster, as a split-K GEMM needs.
+#pragma once
+
+#include "tdm/arch/math.hpp"
+
+#if TDM_GPU_COMPILER
+namespace tdm::inline TDM_TARGET {
+
+/// Each of the cluster's 2 to 16 workgroups has a `tile_sums` of the same tile. Each gets a share
+/// of the total, added in f32 and in the order of the ranks, so every run gives the same bits.
+///
+/// Use it once in a kernel object. All waves make it and call `announce`, after they have made any
+/// ring. Those that have sums call `begin`, best before their main loop. Then all waves call
+/// `send`, and those that have sums call `for_each_total`.
+template <class Sums>
+class cluster_sum {
+  using exchange = detail::cluster_exchange<Sums::quads, Sums::waves>;
+  /// A unit is one quad of each lane of one wave. Workgroup `u % size` adds up unit u.
+  static constexpr int units = Sums::quads * Sums::waves;
+
+ public:
+  /// Place it in LDS.
+  using storage = typename exchange::storage;
+  /// A large tile needs this much more LDS from `send` on. A ring that has finished can lend it.
+  static constexpr std::size_t borrowed_bytes = exchange::borrowed_bytes;
+  /// The global memory that each workgroup needs. Its contents never matter.
+  static constexpr std::size_t workspace_bytes = exchange::workspace_bytes;
+
+  /// `size` is that of the cluster, and `rank` this workgroup's place in it.
+  TDM_DEVICE cluster_sum(storage& lds, void* borrowed, int rank, const integer::fast_divisor& size)
+      : exchange_(lds, borrowed), divisor_(size), rank_(rank) {}
+
+  TDM_DEVICE void announce() { exchange_.announce(); }
+
+  TDM_DEVICE void begin() {
+    size_ = arch::latency_bound_output ? arch::uniform(divisor_.value()) : divisor_.value();
+    exchange_.begin(rank_, divisor_);
+  }
+
+  /// `workspace` is aligned to 16 bytes, and has `workspace_bytes` for each workgroup of this
+  /// cluster. A wave that only loads passes false for `has_sums`.
+  TDM_DEVICE void send(const Sums& sums, void* workspace, bool has_sums = true) {
+    exchange_.send(sums, has_sums, rank_, size_, workspace);
+  }
+
+  /// Calls `use(quad_place, quad)`, in all lanes at once, for this wave's share of the totals.
+  template <class Use>
+  TDM_DEVICE void for_each_total(Use use) {
+    constexpr int pitch = exchange::part_pitch;
+    TDM_NO_UNROLL
+    for (int unit = exchange_.wave() * size_ + rank_; unit < units; unit += Sums::waves * size_) {
+      quad_place at = Sums::place(static_cast<unsigned>(unit) / Sums::waves,
+                                  static_cast<unsigned>(unit) % Sums::waves);
+      arch::compute_here(at.row);
+      arch::compute_here(at.column);
+      const quad* const part = exchange_.first_part(unit, rank_);
+      quad sum = part[0];
+      sum += part[pitch];
+      if (size_ > 8) {
+        add_some<14>(sum, part + 2 * pitch, size_ - 2);
+      } else if (size_ > 4) {
+        add_some<6>(sum, part + 2 * pitch, size_ - 2);
+      } else if (size_ > 2) {
+        add_some<2>(sum, part + 2 * pitch, size_ - 2);
+      }
+      use(at, Sums::gather_columns(sum));
+    }
+  }
+
+ private:
+  /// Adds `Count` more parts, or as many as are `left`. Their reads overlap.
+  template <int Count>
+  TDM_DEVICE static void add_some(quad& sum, const quad* part, int left) {
+    quad parts[Count] = {};
+    meta::static_for<Count>([&](int i) TDM_INLINE {
+      if (i < left) parts[i] = part[i * exchange::part_pitch];
+    });
+    meta::static_for<Count>([&](int i) TDM_INLINE { sum += parts[i]; });
+  }
+
+  exchange exchange_;
+  const integer::fast_divisor& divisor_;
+  int rank_;
+  int size_ = 0;
+};
+
+}  // namespace tdm::inline TDM_TARGET
+#endif

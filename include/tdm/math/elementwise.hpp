@@ -1,0 +1,212 @@
+// Work on each element of a fragment: maps, masks, conversions, arithmetic and functions.
+#pragma once
+
+#include "tdm/math/fragment.hpp"
+#include "tdm/math/scalar.hpp"
+
+#if TDM_GPU_COMPILER
+namespace tdm {
+namespace detail::inline TDM_TARGET {
+
+template <class Function, class T>
+TDM_DEVICE auto call_on(Function& function, T value, int row, int column) {
+  if constexpr (requires { function(value, row, column); }) {
+    return function(value, row, column);
+  } else {
+    static_assert(
+        requires { function(value); },
+        "tdm::map: the function must take (value) or (value, row, column)");
+    return function(value);
+  }
+}
+
+/// Converts each element where it lies, two at a time where the chip can.
+template <class To, class From, int Rows, int Columns, int Run>
+TDM_DEVICE fragment<To, Rows, Columns, Run> converted_in_place(
+    const fragment<From, Rows, Columns, Run>& from) {
+  fragment<To, Rows, Columns, Run> to{};
+  each_local<decltype(to)>([&](int i, int j) TDM_INLINE {
+    if constexpr (Run == 1 || std::is_same_v<To, From>) {
+      to.set(i, j, convert<To>(from.get(i, j)));
+    } else if (j % 2 == 0) {
+      arch::vector<float, 2> pair;
+      if constexpr (is_fp8<From>) {
+        pair = arch::unpack_pair<From>(code_of(from.get(i, j)) | code_of(from.get(i, j + 1)) << 8);
+      } else {
+        pair = {to_float(from.get(i, j)), to_float(from.get(i, j + 1))};
+      }
+      if constexpr (is_half<To>) {
+        to.set_word(i, j / 2, arch::pack_pair<To>(pair[0], pair[1]));
+      } else if constexpr (is_fp8<To>) {
+        const std::uint32_t codes = arch::pack_pair<To>(pair[0], pair[1]);
+        to.set(i, j, from_code<To>(codes));
+        to.set(i, j + 1, from_code<To>(codes >> 8));
+      } else {
+        to.set(i, j, from_float<To>(pair[0]));
+        to.set(i, j + 1, from_float<To>(pair[1]));
+      }
+    }
+  });
+  return to;
+}
+
+/// An operand of arithmetic as a fragment: a number is one of 1 x 1.
+template <class Element, class Operand>
+TDM_DEVICE auto as_fragment(const Operand& operand) {
+  if constexpr (is_fragment<Operand>) {
+    return operand;
+  } else {
+    return fragment<Element, 1, 1>{{{{static_cast<Element>(operand)}}}};
+  }
+}
+
+template <class A, class B>
+concept arithmetic_operands = (is_fragment<A> && (is_fragment<B> || std::is_arithmetic_v<B>)) ||
+                              (std::is_arithmetic_v<A> && is_fragment<B>);
+
+}  // namespace detail::inline TDM_TARGET
+
+inline namespace TDM_TARGET {
+
+/// A fragment whose elements are `function(row, column)`.
+template <fragment_type Fragment, class Function>
+TDM_DEVICE Fragment generate(Function function) {
+  Fragment made{};
+  detail::each_local<Fragment>([&](int i, int j) TDM_INLINE {
+    made.set(i, j, function(Fragment::row(i), Fragment::column(j)));
+  });
+  return made;
+}
+
+/// A fragment with one value everywhere.
+template <fragment_type Fragment>
+TDM_DEVICE Fragment filled(typename Fragment::element value) {
+  return generate<Fragment>([&](int /*row*/, int /*column*/) TDM_INLINE { return value; });
+}
+
+/// Calls `function(value, row, column)` once for each element, in the lane that holds it. Where
+/// several lanes hold it, as in a fragment of one row or column, only the first of them calls.
+template <fragment_type Fragment, class Function>
+TDM_DEVICE void for_each(const Fragment& f, Function function) {
+  if ((Fragment::rows == 1 && detail::row_lane() != 0) ||
+      (Fragment::columns == 1 && detail::column_lane() != 0))
+    return;
+  detail::each_local<Fragment>([&](int i, int j) TDM_INLINE {
+    function(f.get(i, j), Fragment::row(i), Fragment::column(j));
+  });
+}
+
+/// The fragment of `function(value)` or `function(value, row, column)`, in the type that it
+/// returns.
+template <class T, int Rows, int Columns, int Run, class Function>
+TDM_DEVICE auto map(const fragment<T, Rows, Columns, Run>& f, Function function) {
+  using result = decltype(detail::call_on(function, T{}, 0, 0));
+  static_assert(
+      element_type<result>,
+      "tdm::map: the function must return an element type, such as float; a double is none");
+  fragment<result, Rows, Columns, Run> made{};
+  detail::each_local<decltype(made)>([&](int i, int j) TDM_INLINE {
+    made.set(i, j, detail::call_on(function, f.get(i, j), f.row(i), f.column(j)));
+  });
+  return with_run<detail::default_run<result, Columns>>(made);
+}
+
+/// The elements for which `keep(row, column)` holds, and `otherwise` in place of the rest. What a
+/// masked element held never matters, even if it is a NaN.
+template <fragment_type Fragment, class Predicate>
+TDM_DEVICE auto mask(const Fragment& f, Predicate keep, typename Fragment::element otherwise = {}) {
+  return map(f, [&](auto value, int row, int column)
+                    TDM_INLINE { return keep(row, column) ? value : otherwise; });
+}
+
+/// Each element as `convert` gives it, laid out for `mma`. Between f32 and the 16-bit types no lane
+/// needs another's elements, so sums feed the next product at the cost of the rounding alone.
+template <element_type To, class From, int Rows, int Columns, int Run>
+TDM_DEVICE fragment<To, Rows, Columns> convert(const fragment<From, Rows, Columns, Run>& from) {
+  constexpr int run = detail::default_run<To, Columns>;
+  // The narrower type is the cheaper to move between lanes.
+  if constexpr (element_bits<To> <= element_bits<From>) {
+    return with_run<run>(detail::converted_in_place<To>(from));
+  } else {
+    return detail::converted_in_place<To>(with_run<run>(from));
+  }
+}
+
+/// The fragment of `function(x, y)`, for two fragments of float or int, or one and a number. An
+/// extent of 1 broadcasts.
+template <class A, class B, class Function>
+  requires detail::arithmetic_operands<A, B>
+TDM_DEVICE auto zip(const A& a, const B& b, Function function) {
+  using element = typename std::conditional_t<fragment_type<A>, A, B>::element;
+  static_assert(detail::is_one_of<element, float, int>,
+                "tdm::fragment: arithmetic takes float or int; use tdm::convert first");
+  const auto x = detail::as_fragment<element>(a);
+  const auto y = detail::as_fragment<element>(b);
+  using X = decltype(x);
+  using Y = decltype(y);
+  static_assert(std::is_same_v<element, typename Y::element>,
+                "tdm::fragment: both operands must have one element type; use tdm::convert first");
+  static_assert(
+      (X::rows == Y::rows || X::rows == 1 || Y::rows == 1) &&
+          (X::columns == 1 || Y::columns == 1 || (X::columns == Y::columns && X::run == Y::run)),
+      "tdm::fragment: the extents of two operands must be equal, or 1 in one of them");
+  fragment<element, X::rows == 1 ? Y::rows : X::rows, X::columns == 1 ? Y::columns : X::columns,
+           X::columns == 1 ? Y::run : X::run>
+      made;
+  detail::each_local<decltype(made)>([&](int i, int j) TDM_INLINE {
+    made.set(i, j,
+             function(x.get(i % X::local_rows, j % X::local_columns),
+                      y.get(i % Y::local_rows, j % Y::local_columns)));
+  });
+  return made;
+}
+
+#define TDM_DETAIL_BINARY(name, expression)                                 \
+  template <class A, class B>                                               \
+    requires detail::arithmetic_operands<A, B>                              \
+  TDM_DEVICE auto name(const A& a, const B& b) {                            \
+    return zip(a, b, [](auto x, auto y) TDM_INLINE { return expression; }); \
+  }
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is an operator
+#define TDM_DETAIL_OPERATOR(sign, assignment)           \
+  TDM_DETAIL_BINARY(operator sign, x sign y)            \
+  template <fragment_type A, class B>                   \
+  TDM_DEVICE A& operator assignment(A& a, const B& b) { \
+    return a = a sign b;                                \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+#define TDM_DETAIL_FUNCTION(name)                                  \
+  template <fragment_type Fragment>                                \
+  TDM_DEVICE auto name(const Fragment& f) {                        \
+    return map(f, [](auto x) TDM_INLINE { return tdm::name(x); }); \
+  }
+
+// The four operators, `min` and `max` work as `zip` does, and the functions of scalar.hpp as `map`.
+TDM_DETAIL_OPERATOR(+, +=)
+TDM_DETAIL_OPERATOR(-, -=)
+TDM_DETAIL_OPERATOR(*, *=)
+TDM_DETAIL_OPERATOR(/, /=)
+TDM_DETAIL_BINARY(min, tdm::min(x, y))
+TDM_DETAIL_BINARY(max, tdm::max(x, y))
+TDM_DETAIL_FUNCTION(abs)
+TDM_DETAIL_FUNCTION(exp)
+TDM_DETAIL_FUNCTION(exp2)
+TDM_DETAIL_FUNCTION(log)
+TDM_DETAIL_FUNCTION(log2)
+TDM_DETAIL_FUNCTION(rsqrt)
+TDM_DETAIL_FUNCTION(reciprocal)
+TDM_DETAIL_FUNCTION(tanh)
+TDM_DETAIL_FUNCTION(erf)
+TDM_DETAIL_FUNCTION(sigmoid)
+TDM_DETAIL_FUNCTION(relu)
+TDM_DETAIL_FUNCTION(silu)
+TDM_DETAIL_FUNCTION(gelu)
+TDM_DETAIL_FUNCTION(gelu_tanh)
+
+#undef TDM_DETAIL_FUNCTION
+#undef TDM_DETAIL_OPERATOR
+#undef TDM_DETAIL_BINARY
+
+}  // namespace TDM_TARGET
+}  // namespace tdm
+#endif
