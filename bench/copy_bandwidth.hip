@@ -1,31 +1,10 @@
 // Times the first example's copy of 1 GiB beside the runtime's own, on a real GPU.
-#include <algorithm>
-
+#include "bench/timing.hpp"
 #include "examples/01_copy.hpp"
 #include "examples/example.hpp"
 
-namespace {
-
-template <class Work>
-float milliseconds(Work work) {
-  TDM_RUNTIME(Event_t) marks[2];
-  for (auto& mark : marks) tdm::check(TDM_RUNTIME(EventCreate)(&mark), "making an event");
-  work();  // Keeps the GPU busy while the timed one is submitted.
-  tdm::check(TDM_RUNTIME(EventRecord)(marks[0], nullptr), "recording an event");
-  work();
-  tdm::check(TDM_RUNTIME(EventRecord)(marks[1], nullptr), "recording an event");
-  tdm::synchronize();
-  float elapsed = 0;
-  tdm::check(TDM_RUNTIME(EventElapsedTime)(&elapsed, marks[0], marks[1]), "reading an event");
-  for (auto& mark : marks) tdm::check(TDM_RUNTIME(EventDestroy)(mark), "freeing an event");
-  return elapsed;
-}
-
-}  // namespace
-
 int example() {
-  if (tdm::current_device().name == "tdm simulator")
-    throw tdm::invalid_argument("timing needs a real GPU");
+  require_real_gpu();
   constexpr int rows = 1 << 20;
   constexpr int steps = 2;
   constexpr int repeats = 15;
@@ -48,9 +27,8 @@ int example() {
     times[0].push_back(milliseconds(ours));
     times[1].push_back(milliseconds(theirs));
   }
-  for (auto& each : times) std::ranges::sort(each);
   std::printf("%s, 1 GiB, median of %d: pipeline %.4f ms, memcpy %.4f ms, %.1f %% of its speed\n",
-              tdm::current_device().name.c_str(), repeats, times[0][repeats / 2],
-              times[1][repeats / 2], 100 * times[1][repeats / 2] / times[0][repeats / 2]);
+              tdm::current_device().name.c_str(), repeats, median(times[0]), median(times[1]),
+              100 * median(times[1]) / median(times[0]));
   return status;
 }

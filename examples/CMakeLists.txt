@@ -1,12 +1,15 @@
 foreach(arch IN LISTS TDM_ARCHES)
   foreach(name 01_copy 02_transpose 03_embedding_gather 04_expert_scatter 05_multicast 06_rmsnorm
-      07_small_gemm 08_broken_pipeline 08_mended_pipeline)
+      07_small_gemm 08_broken_pipeline 08_mended_pipeline 09_split_k_gemm 10_softmax_product
+      11_own_epilogue)
     set(target ${name}_${arch})
     string(REPLACE mended broken source ${name}.hip)
     add_executable(${target})
     set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
     tdm_own_kernels(${target} ${arch} ${source})
-    if(name MATCHES mended)
+    if(name MATCHES epilogue)
+      target_link_libraries(${target} PRIVATE tdm::gemm_${arch})
+    elseif(name MATCHES mended)
       target_compile_definitions(${target} PRIVATE MENDED)
     endif()
     # The broken one could hang a card. The simulator's tests check the report that it earns.
