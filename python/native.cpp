@@ -1,16 +1,13 @@
 // The native half of the Python package. It takes addresses; python/tdm checks what they stand for.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
-#include <mutex>
-
-#include "backends/backend.hpp"
 #include "descriptors/check.hpp"
+#include "python/gemm.hpp"
+#include "tdm/gemm/quantise.hpp"
 #include "tdm/gemm/shuffle.hpp"
-#include "tdm/gemm/tuning.hpp"
 #include "tdm/version.hpp"
 
 namespace {
@@ -21,87 +18,6 @@ using namespace tdm;
 
 using host_bytes = nb::ndarray<std::uint8_t, nb::c_contig, nb::device::cpu>;
 using const_bytes = nb::ndarray<const std::uint8_t, nb::c_contig, nb::device::cpu>;
-/// An address, a pitch and a batch pitch.
-using strided = std::array<std::int64_t, 3>;
-
-void* pointer(std::int64_t address) { return reinterpret_cast<void*>(address); }
-
-/// A plan and the device that it is for.
-class product {
- public:
-  product(backends::backend& device, const std::array<std::int64_t, 4>& sizes,
-          const std::string& format, const std::string& output, const gemm::options& how,
-          const std::string& table)
-      : device_(device) {
-    const gemm::problem what{sizes[0],
-                             sizes[1],
-                             sizes[2],
-                             sizes[3],
-                             gemm::format_named(format),
-                             gemm::type_named(output)};
-    chosen_ = (table.empty() ? gemm::tuning_table{} : gemm::tuning_table::load_rows(table))
-                  .make_plan(what, device_.model(), how);
-  }
-
-  [[nodiscard]] const gemm::plan& chosen() const { return chosen_; }
-
-  void run(int ordinal, const strided& a, const strided& b, const strided& c, std::int64_t bias,
-           const std::string& bias_type, std::int64_t scratch, std::int64_t stream) const {
-    device_.select(ordinal);
-    device_.run(chosen_,
-                {{pointer(a[0]), a[1], a[2]},
-                 {pointer(b[0]), b[1], b[2]},
-                 {pointer(c[0]), c[1], c[2]},
-                 {pointer(bias), gemm::type_named(bias_type)}},
-                {pointer(scratch), chosen_.workspace_bytes}, pointer(stream));
-  }
-
-  /// For dense host arrays. `c` is written only if all went well.
-  void run_copies(const const_bytes& a, const const_bytes& b, const host_bytes& c,
-                  const const_bytes& bias) const {
-    static std::mutex one_at_a_time;
-    const std::scoped_lock lock(one_at_a_time);
-    const auto upload = [&](const const_bytes& from) {
-      if (from.size() == 0) return std::shared_ptr<void>();
-      std::shared_ptr<void> memory = device_.allocate(from.size());
-      device_.copy(memory.get(), from.data(), from.size());
-      return memory;
-    };
-    const std::shared_ptr<void> held[] = {upload(a), upload(b), device_.allocate(c.size()),
-                                          upload(bias), device_.allocate(chosen_.workspace_bytes)};
-    device_.run(chosen_, {{held[0].get()}, {held[1].get()}, {held[2].get()}, {held[3].get()}},
-                {held[4].get(), chosen_.workspace_bytes}, nullptr);
-    device_.synchronize();
-    device_.copy(c.data(), held[2].get(), c.size());
-  }
-
- private:
-  backends::backend& device_;
-  gemm::plan chosen_;
-};
-
-void bind_gemm(nb::module_& m) {
-  nb::class_<product>(m, "Product")
-      .def(
-          "__init__",
-          [](product* self, const std::string& device, int ordinal,
-             const std::array<std::int64_t, 4>& sizes, const std::string& format,
-             const std::string& output, int split_k, std::optional<bool> fused,
-             bool batch_invariant, bool clusters, const std::string& table) {
-            gemm::options how{
-                .split_k = split_k, .batch_invariant = batch_invariant, .clusters = clusters};
-            if (fused) how.reduce = *fused ? gemm::reduction::fused : gemm::reduction::workspace;
-            backends::backend& opened = backends::open_backend(device);
-            opened.select(ordinal);
-            new (self) product(opened, sizes, format, output, how, table);
-          },
-          "device"_a, "ordinal"_a, "sizes"_a, "format"_a, "output"_a, "split_k"_a, "fused"_a.none(),
-          "batch_invariant"_a, "clusters"_a, "table"_a)
-      .def_prop_ro("workspace_bytes",
-                   [](const product& self) { return self.chosen().workspace_bytes; })
-      .def("run", &product::run)
-      .def("run_copies", &product::run_copies, nb::call_guard<nb::gil_scoped_release>());
-}
 
 /// The enumerations come as their numbers.
 void bind_formats(nb::module_& m) {
@@ -165,7 +81,7 @@ NB_MODULE(_native, m) {
       PyErr_SetString(PyExc_ValueError, problem.what());
     }
   });
-  bind_gemm(m);
+  python::bind_gemm(m);
   bind_formats(m);
   bind_descriptors(m);
 }

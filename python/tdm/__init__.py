@@ -3,6 +3,7 @@
 import sys
 
 from . import descriptor, sim, triton
+from ._accelerate import accelerate
 from ._formats import Quantised, quantise, shuffle, unshuffle
 from ._gemm import gemm
 from ._native import version as __version__
@@ -10,6 +11,7 @@ from ._native import version as __version__
 __all__ = [
     "Quantised",
     "__version__",
+    "accelerate",
     "descriptor",
     "gemm",
     "quantise",

@@ -10,6 +10,10 @@ from . import _numpy, _problem
 
 Array = TypeVar("Array")
 
+# PyTorch is optional and slow to import. Its module puts itself here, since even a repeated import
+# statement would be a tenth of the host time of a call.
+on_tensors: Any = None
+
 
 def gemm(
     a: Array,
@@ -23,48 +27,34 @@ def gemm(
     batch_invariant: bool = False,
     clusters: bool = True,
     table: str | os.PathLike[str] | None = None,
+    alpha: float = 1.0,
+    activation: _problem.Activation | None = None,
+    residual: Array | None = None,
+    gated: bool | Literal["halves", "interleaved"] = False,
+    overlap: _problem.Overlap = "launch",
 ) -> Array:
-    """`a @ b.T + bias`, summed in float32.
+    """`activation(alpha * a @ b.T + bias) + residual`, computed in float32 and rounded once.
 
     `a` is `[..., K]` and `b` is `[N, K]`, as in a linear layer; or both have one batch dimension.
-    They are both bfloat16 or both float16. The result has `out_dtype`, else the type of `out`,
-    else theirs. Tensors on a GPU are used in place, on the current stream. CPU tensors and NumPy
-    arrays run on the simulator.
+    They are both bfloat16 or both float16. A `b` that is the transpose of a `[K, N]` matrix is read
+    in place. The result has `out_dtype`, else the type of `out`, else theirs. Tensors on a GPU run
+    on the current stream. CPU tensors and NumPy arrays run on the simulator.
 
+    With `gated`, the result is `activation(gate) * value + residual` and has N / 2 columns. The
+    gates are the first half of `b`'s rows, or with "interleaved" the even ones.
+
+    `overlap="weights"` promises that no kernel in flight writes `b`, which is then read early.
     `split_k` is an upper bound, and `table` a file from `tdm tune`, read once for each shape.
     """
-    if reduce not in ("workspace", "fused", None):
-        raise ValueError(f"reduce is {reduce!r}; it must be 'workspace' or 'fused'")
-    if split_k is not None and not 1 <= split_k <= 4096:
-        raise ValueError(f"split_k is {split_k}; it must be 1 to 4096")
-    path = "" if table is None else os.fspath(table)
-    how = _problem.Options(split_k or 0, reduce or "", batch_invariant, clusters, path)
-
-    torch = sys.modules.get("torch")
-    kind = torch.Tensor if torch is not None and isinstance(a, torch.Tensor) else np.ndarray
-    given: dict[str, Any] = {"a": a, "b": b, "bias": bias, "out": out}
-    for name, each in given.items():
-        if not isinstance(each, kind) and (each is not None or name in ("a", "b")):
-            raise TypeError(
-                f"{name} is a {type(each).__name__}; give all NumPy arrays or all PyTorch tensors"
-            )
-    if out_dtype is None:
-        out_dtype = given["a" if out is None else "out"].dtype
-
+    keywords = split_k, reduce, batch_invariant, clusters, table, activation, gated, overlap
     result: Array
-    if kind is np.ndarray:
-        result = _on_arrays(given["a"], given["b"], bias, out, np.dtype(out_dtype), how)
+    if on_tensors is None and "torch" in sys.modules:
+        from . import _torch  # noqa: F401
+    if on_tensors is not None and not isinstance(a, np.ndarray):
+        result = on_tensors(a, b, bias, out, residual, alpha, out_dtype, keywords)
     else:
-        from . import _torch
-
-        result = _torch.gemm(a, b, bias, out, out_dtype, how)
+        _problem.require_kind(np.ndarray, a, b, bias, out, residual, alpha)
+        result = _numpy.gemm(
+            a, b, bias, out, residual, alpha, out_dtype, _problem.options(*keywords)
+        )
     return result
-
-
-def _on_arrays(a: Any, b: Any, bias: Any, out: Any, dtype: Any, how: _problem.Options) -> Any:
-    _problem.check(a, b, bias, out, _problem.type_name(dtype))
-    c = _numpy.simulate(a, b, bias, dtype, how)
-    if out is None:
-        return c
-    out[...] = c
-    return out

@@ -5,7 +5,9 @@ from numpy.typing import NDArray
 
 version: str
 
-class Product:
+class Plan:
+    """A kernel for one problem on one device. `sizes` is M, N, K and the batch."""
+
     def __init__(
         self,
         device: str,
@@ -13,34 +15,46 @@ class Product:
         sizes: Sequence[int],
         format: str,
         output: str,
+        kn: bool,
+        gate: str,
         split_k: int,
-        fused: bool | None,
+        reduce: str,
         batch_invariant: bool,
         clusters: bool,
+        overlap: str,
         table: str,
+        /,
     ) -> None: ...
     @property
     def workspace_bytes(self) -> int: ...
-    def run(
+
+class Call:
+    """A plan with the pitch and the batch pitch of each matrix."""
+
+    def __init__(
         self,
-        ordinal: int,
+        plan: Plan,
         a: Sequence[int],
         b: Sequence[int],
         c: Sequence[int],
-        bias: int,
+        residual: Sequence[int],
         bias_type: str,
-        scratch: int,
+        activation: str,
+        /,
+    ) -> None: ...
+    def run(
+        self,
+        a: int,
+        b: int,
+        c: int,
+        bias: int,
+        residual: int,
+        alpha: float,
+        workspace: int,
         stream: int,
         /,
-    ) -> None: ...
-    def run_copies(
-        self,
-        a: NDArray[np.uint8],
-        b: NDArray[np.uint8],
-        c: NDArray[np.uint8],
-        bias: NDArray[np.uint8],
-        /,
-    ) -> None: ...
+    ) -> None:
+        """Takes addresses, with 0 for none. The simulator takes host memory, and no workspace."""
 
 def quantise(
     values: NDArray[np.float32],

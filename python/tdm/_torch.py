@@ -1,116 +1,182 @@
-"""The GEMM as the PyTorch operator `torch.ops.tdm.gemm_out`."""
+"""`tdm.gemm` for PyTorch tensors.
 
+A call that nothing in PyTorch has to see skips the dispatcher, and when it is repeated it skips the
+checks too. All other calls go through `torch.ops.tdm.gemm`.
+"""
+
+import sys
 from typing import Any
 
-import ml_dtypes
 import torch
+from torch.nn import functional
 
-from . import _numpy, _problem
+from . import _gemm, _launch, _operators, _problem
 
-_library = torch.library.Library("tdm", "DEF")
-_library.define(
-    "gemm_out(Tensor a, Tensor b, Tensor? bias, Tensor(c!) out, int split_k, str reduce, "
-    "bool batch_invariant, bool clusters, str table) -> ()"
-)
+_PLAIN_TYPES = frozenset({torch.Tensor, torch.nn.Parameter, type(None)})
+_MOST_LAUNCHES = 4096
+_launches: dict[Any, _launch.Launch] = {}
 
 
-def _matrix(name: str, tensor: torch.Tensor, batched: bool) -> tuple[int, int, int]:
-    """Its address, pitch and batch pitch. Leading dimensions count as rows unless `batched`."""
-    try:
-        view = tensor if batched or tensor.dim() == 2 else tensor.view(-1, tensor.shape[-1])
-    except RuntimeError:
-        view = None
-    if view is None or (view.shape[-1] > 1 and view.stride(-1) != 1):
-        raise ValueError(
-            f"{name} has strides {tensor.stride()}; its rows must be contiguous and evenly "
-            "spaced, which .contiguous() makes them"
+def needs_gradient(*tensors: Any) -> bool:
+    return torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
+
+
+def is_unobserved(a: Any, b: Any, bias: Any = None, residual: Any = None) -> bool:
+    """Whether these are ordinary tensors, and no compiler, tracer or autograd is watching."""
+    return (
+        not torch.compiler.is_compiling()
+        and type(a) in _PLAIN_TYPES
+        and type(b) in _PLAIN_TYPES
+        and type(bias) in _PLAIN_TYPES
+        and type(residual) in _PLAIN_TYPES
+        and not (
+            torch.is_grad_enabled()
+            and (
+                a.requires_grad
+                or b.requires_grad
+                or (bias is not None and bias.requires_grad)
+                or (residual is not None and residual.requires_grad)
+            )
         )
-    pitch = view.stride(-2) if view.shape[-2] > 1 else view.shape[-1]
-    return view.data_ptr(), pitch, view.stride(0) if batched else 0
+        and not torch._C._len_torch_dispatch_stack()
+        and not torch._C._are_functorch_transforms_active()
+        and not torch._C._is_tracing()
+    )
 
 
-def _extent(tensor: torch.Tensor) -> range:
-    last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
-    return range(tensor.data_ptr(), tensor.data_ptr() + (last + 1) * tensor.element_size())
-
-
-def _refuse_overlap(out: torch.Tensor, *inputs: torch.Tensor | None) -> None:
-    storage = out.untyped_storage().data_ptr()
-    for each in inputs:
-        if each is not None and each.untyped_storage().data_ptr() == storage:
-            read, written = _extent(each), _extent(out)
-            if read.start < written.stop and written.start < read.stop:
-                raise ValueError("out overlaps an input; give it memory of its own")
-
-
-def _on_gpu(
-    a: torch.Tensor, b: torch.Tensor, bias: torch.Tensor | None, out: torch.Tensor, *options: Any
-) -> None:
-    if out.numel() == 0:
-        return
-    batched = b.dim() == 3
-    batch = b.shape[0] if batched else 1
-    n, k = b.shape[-2:]
-    matrices = _matrix("a", a, batched), _matrix("b", b, batched), _matrix("out", out, batched)
-    if bias is not None and not bias.is_contiguous():
-        raise ValueError(f"bias has stride {bias.stride(0)}; it must be contiguous")
-    _refuse_overlap(out, a, b, bias)
-    ordinal = a.device.index
-    with torch.cuda.device(ordinal):
-        product = _problem.plan(
-            "amd" if torch.version.hip else "nvidia",
-            ordinal,
-            (out.numel() // n // batch, n, k, batch),
-            _problem.type_name(a.dtype),
-            _problem.type_name(out.dtype),
-            _problem.Options(*options),
+def gemm(
+    a: Any,
+    b: Any,
+    bias: Any,
+    out: Any,
+    residual: Any,
+    alpha: Any,
+    out_dtype: Any,
+    keywords: tuple[Any, ...],
+) -> Any:
+    key = None
+    if (
+        out is None
+        and type(alpha) is float
+        and a is not None
+        and b is not None
+        and is_unobserved(a, b, bias, residual)
+        and not torch._C._is_any_autocast_enabled()
+    ):
+        # fmt: off
+        key = (
+            a.shape, a.stride(), a.dtype, a.device, b.shape, b.stride(), b.dtype, b.device,
+            None if bias is None else (bias.shape, bias.stride(), bias.dtype, bias.device),
+            None if residual is None
+            else (residual.shape, residual.stride(), residual.dtype, residual.device),
+            out_dtype, keywords,
         )
-        size = product.workspace_bytes
-        scratch = torch.empty(size, dtype=torch.uint8, device=a.device) if size else None
-        product.run(
-            ordinal,
-            *matrices,
-            0 if bias is None else bias.data_ptr(),
-            "f32" if bias is None else _problem.type_name(bias.dtype),
-            0 if scratch is None else scratch.data_ptr(),
-            torch.cuda.current_stream().cuda_stream,
+        # fmt: on
+        launch = _launches.get(key)
+        if launch is not None:
+            return launch(a, b, bias, residual, alpha)
+    _problem.require_kind(torch.Tensor, a, b, bias, out, residual, alpha)
+    return _checked_gemm(
+        a, b, bias, out, residual, float(alpha), out_dtype, _problem.options(*keywords), key
+    )
+
+
+def _checked_gemm(
+    a: Any,
+    b: Any,
+    bias: Any,
+    out: Any,
+    residual: Any,
+    alpha: float,
+    out_dtype: Any,
+    how: _problem.Options,
+    key: Any,
+) -> Any:
+    """If the call can be repeated as it is, its launch is kept under `key`."""
+    _operators.require_one_device(a, b, bias, residual, out)
+    if out_dtype is None and out is not None:
+        out_dtype = out.dtype
+    if not a.is_meta and torch.is_autocast_enabled(a.device.type):
+        narrow = torch.get_autocast_dtype(a.device.type)
+        if b.dtype != narrow and how.overlap == "weights":
+            how = how._replace(overlap="launch")  # The kernel that converts b is in flight.
+        a, b = (
+            x.to(narrow) if x.is_floating_point() and x.dtype != torch.float64 else x
+            for x in (a, b)
         )
-
-
-def _as_array(tensor: torch.Tensor) -> Any:
-    if tensor.dtype == torch.bfloat16:
-        return tensor.detach().view(torch.int16).numpy().view(ml_dtypes.bfloat16)
-    return tensor.detach().numpy()
-
-
-def _on_simulator(
-    a: torch.Tensor, b: torch.Tensor, bias: torch.Tensor | None, out: torch.Tensor, *options: Any
-) -> None:
-    target = _as_array(out)
-    added = None if bias is None else _as_array(bias)
-    how = _problem.Options(*options)
-    target[...] = _numpy.simulate(_as_array(a), _as_array(b), added, target.dtype, how)
-
-
-_library.impl("gemm_out", _on_gpu, "CUDA")
-_library.impl("gemm_out", _on_simulator, "CPU")
-torch.library.register_fake("tdm::gemm_out", lambda *arguments: None, lib=_library)
-
-
-def gemm(a: Any, b: Any, bias: Any, out: Any, out_dtype: Any, how: _problem.Options) -> Any:
-    for name, each in (("b", b), ("bias", bias), ("out", out)):
-        if each is not None and each.device != a.device:
-            raise ValueError(f"{name} is on {each.device} and a on {a.device}; move one")
-    if a.device.type not in ("cpu", "cuda", "meta"):
-        raise ValueError(f"a is on {a.device}; it must be on a GPU or the CPU")
+        if out_dtype is None and residual is not None:
+            out_dtype = torch.promote_types(narrow, residual.dtype)
+    if out_dtype is None:
+        out_dtype = a.dtype
     if not isinstance(out_dtype, torch.dtype):
         raise TypeError(f"out_dtype is {out_dtype!r}; with tensors it must be a torch.dtype")
-    _problem.check(a, b, bias, out, _problem.type_name(out_dtype))
-    if torch.is_grad_enabled() and any(
-        t is not None and t.requires_grad for t in (a, b, bias, out)
-    ):
-        raise RuntimeError("tdm.gemm has no gradient; call it under torch.no_grad()")
-    if out is None:
-        out = a.new_empty(_problem.result_shape(a.shape, b.shape), dtype=out_dtype)
-    torch.ops.tdm.gemm_out(a, b, bias, out, *how)
-    return out
+    if b.dim() == 1:  # As in `linear`, a vector of weights drops the last dimension.
+        bias, column, residual = (
+            None if x is None else x.unsqueeze(-1) for x in (bias, out, residual)
+        )
+        c = _checked_gemm(a, b[None], bias, column, residual, alpha, out_dtype, how, None)
+        return c.squeeze(-1) if out is None else out
+    _problem.check(a, b, bias, residual, out, _problem.type_name(out_dtype), how.gate)
+    if out is not None and needs_gradient(a, b, bias, residual, out):
+        raise RuntimeError(
+            "with out=, tdm.gemm has no gradient; leave it out, or use torch.no_grad()"
+        )
+    bias_has_rows = bias is not None and any(size != 1 for size in bias.shape[:-1])
+    if bias is not None and not bias_has_rows and bias.shape != b.shape[-2:-1]:
+        bias, key = bias.reshape(-1).expand(b.shape[-2]), None
+
+    is_linear = how.activation == "none" and how.gate == "none"
+    if bias_has_rows or (not is_linear and needs_gradient(a, b, bias, residual)):
+        c = _with_epilogue_in_pytorch(a, b, bias, residual, alpha, how).to(out_dtype)
+    elif not a.is_meta and is_unobserved(a, b, bias, residual) and type(out) in _PLAIN_TYPES:
+        if out is not None and out.is_inference() and not torch.is_inference_mode_enabled():
+            raise RuntimeError("out was made in inference mode, and can be written only there")
+        c, launch = _launch.run(a, b, bias, residual, out, alpha, out_dtype, how)
+        if out is not None:
+            torch.autograd.graph.increment_version(out)
+        elif key is not None and launch is not None:
+            if len(_launches) >= _MOST_LAUNCHES:
+                _launches.clear()
+            _launches[key] = launch
+        return c
+    else:
+        c = _through_dispatcher(a, b, bias, residual, alpha, out_dtype, how)
+    return c if out is None else out.copy_(c)
+
+
+def _through_dispatcher(*arguments: Any) -> Any:
+    if not torch.compiler.is_compiling():
+        _register_sharding()
+    return _operators.gemm(*arguments)
+
+
+def _with_epilogue_in_pytorch(
+    a: Any, b: Any, bias: Any, residual: Any, alpha: float, how: _problem.Options
+) -> Any:
+    """The result in float32. Autograd needs the sums, which a fused epilogue does not keep."""
+    linear = how._replace(activation="none", gate="none")
+    x = _through_dispatcher(a, b, None, None, alpha, torch.float32, linear)
+    x = x if bias is None else x + bias
+    value = None
+    if how.gate != "none":
+        x, value = x.chunk(2, -1) if how.gate == "halves" else (x[..., ::2], x[..., 1::2])
+    if how.activation == "gpt_oss":
+        assert value is not None
+        x, value = x.clamp(max=7), value.clamp(-7, 7) + 1
+        x = x * torch.sigmoid(1.702 * x)
+    elif how.activation == "gelu_tanh":
+        x = functional.gelu(x, approximate="tanh")
+    elif how.activation != "none":
+        x = getattr(functional, how.activation)(x)
+    x = x if value is None else x * value
+    return x if residual is None else x + residual
+
+
+def _register_sharding() -> None:
+    """DTensor takes a second to import, so its rules wait until the program has imported it."""
+    if "torch.distributed.tensor" in sys.modules:
+        from . import _sharding  # noqa: F401
+
+
+_register_sharding()
+_gemm.on_tensors = gemm

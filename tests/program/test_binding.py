@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from conftest import BUILD
+from formulas import epilogue
 
 sys.path.insert(0, str(BUILD / "python"))
 pytest.importorskip("tdm._native", reason="built without TDM_BUILD_PYTHON")
@@ -41,6 +42,22 @@ def test_batches_strides_and_out():
     assert tdm.gemm(a[0, :0], b[0]).shape == (0, 9)
 
 
+@pytest.mark.parametrize("gated", [False, True, "interleaved"])
+def test_the_epilogue_on_weights_that_are_k_by_n(gated):
+    a, stored, bias = integers(5, 72), integers(72, 24), integers(24)
+    residual = integers(12 if gated else 24)
+    flags = {"alpha": 0.125, "activation": "silu", "gated": gated}
+    c = tdm.gemm(
+        a.astype(BF16), stored.astype(BF16).T, bias, residual=residual, out_dtype="f4", **flags
+    )
+    np.testing.assert_allclose(c, epilogue(a @ stored, bias, residual, **flags), 1e-5, 1e-5)
+
+
+def test_an_empty_sum_leaves_the_bias():
+    empty = np.zeros((2, 0), "f2")
+    assert tdm.gemm(empty, empty, np.float32([-1, 2]), activation="relu").tolist() == [[0, 2]] * 2
+
+
 HALF = np.zeros((4, 8), "f2")
 
 
@@ -51,7 +68,7 @@ HALF = np.zeros((4, 8), "f2")
         (TypeError, "b is a list", (HALF, [[1]])),
         (TypeError, "bias is float64", (HALF, HALF, np.zeros(4))),
         (ValueError, "K is 8 in a and 4 in b", (HALF, HALF.T)),
-        (ValueError, "K is 0", (HALF[:, :0], HALF[:, :0])),
+        (ValueError, r"bias has shape \(3,\)", (HALF, HALF, HALF[0, :3])),
         (ValueError, "out has shape", (HALF, HALF, None, HALF)),
     ],
 )

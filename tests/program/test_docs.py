@@ -19,7 +19,7 @@ def squeezed(text):
 
 
 def test_cpp_is_quoted_from_built_sources():
-    sources = [*ROOT.glob("examples/*"), *ROOT.glob("tests/consumer/*")]
+    sources = [*ROOT.glob("examples/*.h*"), *ROOT.glob("tests/consumer/*")]
     built = [squeezed(each.read_text()) for each in sources]
     assert len(blocks("cpp")) >= 10
     assert [code for code in blocks("cpp") if not any(squeezed(code) in s for s in built)] == []

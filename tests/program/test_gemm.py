@@ -8,6 +8,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from conftest import BUILD, TOOLS, refusal, run, tdm, tdm_json
+from formulas import ACTIVATIONS, epilogue
 from safetensors.numpy import save_file
 
 RANDOM = np.random.default_rng(1)
@@ -122,6 +123,49 @@ def test_npy_as_it_is_saved(stored):
     assert np.array_equal(np.load("c.npy"), A @ B.T)
 
 
+@pytest.mark.parametrize("gated", [False, True, "interleaved"])
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_every_epilogue(activation, gated):
+    # The reducer and the layout take turns, so that each meets every gate.
+    turn = list(ACTIVATIONS).index(activation)
+    flags = ["--split-k 1", "--split-k 2 --reduce fused", "--split-k 2 --reduce workspace"][
+        turn % 3
+    ]
+    flags += {False: "", True: " --gated", "interleaved": " --interleaved"}[gated]
+    flags += f" --activation {activation} --alpha -0.0625 --bias v.npy --residual r.npy"
+    b, bias = B[:36], BIAS[:36]
+    residual = RANDOM.standard_normal((5, 18 if gated else 36), "f4")
+    save(A, b.T if turn % 2 else b)
+    np.save("v.npy", bias)
+    np.save("r.npy", residual)
+    command = (
+        *FILES,
+        "--out-type",
+        "f32",
+        "--b-layout",
+        "kn" if turn % 2 else "nk",
+        *flags.split(),
+    )
+    if activation == "gpt_oss" and not gated:
+        assert "needs a gate" in refusal(*command)
+        return
+    tdm(*command)
+    expected = epilogue(A @ b.T, bias, residual, -0.0625, activation, gated)
+    np.testing.assert_allclose(np.load("c.npy"), expected, 2e-5, 2e-5)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--shape 9x40x544 --format mxfp4 --gated --activation silu",
+        "--shape 3x10x70000 --interleaved --activation gpt-oss --alpha 0.01 --overlap weights",
+        "--shape 7x33x129 --batch 3 --b-layout kn --format f16 --activation gelu --overlap none",
+    ],
+)
+def test_the_check_knows_the_epilogue(flags):
+    assert tdm_json(*ON_SIM, *flags.split())["error"]["relative"] < 2**-8
+
+
 def test_safetensors_and_rounding_to_bf16():
     save_file({"x": 5 * A, "layer.0.weight": B.astype(ml_dtypes.bfloat16)}, "m.safetensors")
     tdm(*ON_SIM, "--a", "m.safetensors:x", "--b", "m.safetensors:layer.0.weight", "--out", "c.npy")
@@ -161,6 +205,10 @@ def test_fused_quantisation(shape):
         ("--a absent.npy --b b.npy", "cannot read absent.npy"),
         ("--a cut.npy --b b.npy", "cut.npy: the file is truncated"),
         ("--a a.npy --b turned.npy", "K is 300 in A and 37 in B"),
+        ("--a a.npy --b b.npy --b-layout kn", "give --b-layout nk"),
+        ("--a a.npy --b b.npy --gated", "N is 37; it must be even"),
+        ("--a a.npy --b b.npy --residual a.npy", "it must have C's shape, [5, 37]"),
+        ("--a a.npy --b b.npy --alpha nan", "--alpha is nan"),
         ("--a a.npy --b b.npy --bias a.npy", "it must have N = 37 values"),
     ],
 )

@@ -1,0 +1,153 @@
+// The GEMM for Python. All that a call needs but its addresses is prepared once, so that a repeated
+// call costs little more than its launch.
+#include "python/gemm.hpp"
+
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/string.h>
+
+#include <cmath>
+#include <cstring>
+#include <mutex>
+
+#include "backends/backend.hpp"
+#include "tdm/gemm/tuning.hpp"
+
+namespace tdm::python {
+namespace {
+
+/// A matrix's pitch and batch pitch, in elements.
+using pitches = std::array<std::int64_t, 2>;
+
+struct device_plan {
+  backends::backend* device;
+  int ordinal;
+  gemm::plan chosen;
+};
+
+/// The bytes from the first element of a batch of matrices to just past the last.
+std::size_t extent_of(const gemm::matrix<const void>& m, std::int64_t batch, std::int64_t rows,
+                      std::int64_t columns, int element_bytes) {
+  return ((batch - 1) * m.batch_pitch + (rows - 1) * m.pitch + columns) * element_bytes;
+}
+
+class prepared_call {
+ public:
+  prepared_call(const device_plan& plan, pitches a, pitches b, pitches c, pitches residual,
+                const std::string& bias_type, const std::string& activation)
+      : plan_(plan),
+        simulated_(plan.device->simulated()),
+        arguments_{.a = {nullptr, a[0], a[1]},
+                   .b = {nullptr, b[0], b[1]},
+                   .c = {nullptr, c[0], c[1]},
+                   .bias = {nullptr, gemm::type_named(bias_type)},
+                   .activation = gemm::activation_named(activation),
+                   .residual = {nullptr, residual[0], residual[1]}} {}
+
+  void run(std::uintptr_t a, std::uintptr_t b, std::uintptr_t c, std::uintptr_t bias,
+           std::uintptr_t residual, float alpha, std::uintptr_t scratch,
+           std::uintptr_t stream) const {
+    if (!std::isfinite(alpha))
+      throw range_error("alpha", std::to_string(alpha), "finite in float32");
+    const auto pointer = [](std::uintptr_t address) { return reinterpret_cast<void*>(address); };
+    gemm::arguments data = arguments_;
+    data.a.data = pointer(a);
+    data.b.data = pointer(b);
+    data.c.data = pointer(c);
+    data.bias.data = pointer(bias);
+    data.residual.data = pointer(residual);
+    data.alpha = alpha;
+    if (simulated_) {
+      const nanobind::gil_scoped_release other_threads_may_run;
+      simulate(data);
+      return;
+    }
+    plan_.device->select(plan_.ordinal);
+    plan_.device->run(plan_.chosen, data, {pointer(scratch), plan_.chosen.workspace_bytes},
+                      pointer(stream));
+  }
+
+ private:
+  /// Copies host memory to the simulator with its pitches, and writes C only if all went well.
+  void simulate(gemm::arguments data) const {
+    static std::mutex one_at_a_time;
+    const std::scoped_lock lock(one_at_a_time);
+    backends::backend& device = *plan_.device;
+    const gemm::problem& p = plan_.chosen.problem;
+    std::vector<std::shared_ptr<void>> held;
+    const auto allocate = [&](std::size_t bytes) {
+      return held.emplace_back(device.allocate(bytes)).get();
+    };
+    const auto upload = [&](const void*& address, std::size_t bytes) {
+      if (address == nullptr) return;
+      void* const copy = allocate(bytes);
+      device.copy(copy, address, bytes);
+      address = copy;
+    };
+    const bool kn = p.layout == gemm::input_layout::kn;
+    const std::int64_t columns = p.output_columns();
+    const int size = size_of(p.output);
+    upload(data.a.data, extent_of(data.a, p.batch, p.m, p.k, 2));
+    upload(data.b.data, extent_of(data.b, p.batch, kn ? p.k : p.n, kn ? p.n : p.k, 2));
+    upload(data.bias.data, p.n * size_of(data.bias.type));
+    upload(data.residual.data, extent_of(data.residual, p.batch, p.m, columns, size));
+    std::vector<char> result(
+        extent_of({nullptr, data.c.pitch, data.c.batch_pitch}, p.batch, p.m, columns, size));
+    char* const c = static_cast<char*>(std::exchange(data.c.data, allocate(result.size())));
+
+    const std::size_t scratch = plan_.chosen.workspace_bytes;
+    device.run(plan_.chosen, data, {allocate(scratch), scratch}, nullptr);
+    device.synchronize();
+    device.copy(result.data(), data.c.data, result.size());
+    for (std::int64_t row = 0; row < p.batch * p.m; ++row) {
+      const std::int64_t at = (row / p.m * data.c.batch_pitch + row % p.m * data.c.pitch) * size;
+      std::memcpy(c + at, &result[at], columns * size);
+    }
+  }
+
+  device_plan plan_;
+  bool simulated_;
+  gemm::arguments arguments_;
+};
+
+void construct_plan(device_plan* self, const std::string& device, int ordinal,
+                    const std::array<std::int64_t, 4>& sizes, const std::string& format,
+                    const std::string& output, bool kn, const std::string& gate, int split_k,
+                    const std::string& reduce, bool batch_invariant, bool clusters,
+                    const std::string& overlapped, const std::string& table) {
+  const gemm::problem what{sizes[0],
+                           sizes[1],
+                           sizes[2],
+                           sizes[3],
+                           gemm::format_named(format),
+                           gemm::type_named(output),
+                           kn ? gemm::input_layout::kn : gemm::input_layout::row_major,
+                           gate == "halves"        ? gemm::gating::halves
+                           : gate == "interleaved" ? gemm::gating::interleaved
+                                                   : gemm::gating::none};
+  gemm::options how{.split_k = split_k, .batch_invariant = batch_invariant, .clusters = clusters};
+  if (!reduce.empty())
+    how.reduce = reduce == "fused" ? gemm::reduction::fused : gemm::reduction::workspace;
+  how.overlap = overlapped == "none"      ? overlap::none
+                : overlapped == "weights" ? overlap::weights
+                                          : overlap::launch;
+  backends::backend& opened = backends::open_backend(device);
+  opened.select(ordinal);
+  const gemm::tuning_table tuned =
+      table.empty() ? gemm::tuning_table{} : gemm::tuning_table::load_rows(table);
+  new (self) device_plan{&opened, ordinal, tuned.make_plan(what, opened.model(), how)};
+}
+
+}  // namespace
+
+void bind_gemm(nanobind::module_& module) {
+  nanobind::class_<device_plan>(module, "Plan")
+      .def("__init__", construct_plan)
+      .def_prop_ro("workspace_bytes",
+                   [](const device_plan& self) { return self.chosen.workspace_bytes; });
+  nanobind::class_<prepared_call>(module, "Call")
+      .def(nanobind::init<const device_plan&, pitches, pitches, pitches, pitches,
+                          const std::string&, const std::string&>())
+      .def("run", &prepared_call::run);
+}
+
+}  // namespace tdm::python
