@@ -11,7 +11,12 @@ get_property(companions GLOBAL PROPERTY TDM_COMPANIONS)
 # What the program needs for each target, so that ./run can leave out a GPU that is not there.
 add_custom_target(tdm_for_gfx1250 DEPENDS tdm_program)
 add_custom_target(tdm_for_hopper DEPENDS tdm_program)
+# The GEMM needs none of the self-test, `tdm isa` and `tdm sim`, so a first run does without them.
+add_custom_target(tdm_for_gemm DEPENDS tdm_program)
 foreach(companion IN LISTS companions)
+  if(companion MATCHES "^tdm_backend_(sim|amd)$")
+    add_dependencies(tdm_for_gemm ${companion})
+  endif()
   if(companion MATCHES "hopper|nvidia|cublas")
     add_dependencies(tdm_for_hopper ${companion})
   else()
