@@ -1,7 +1,7 @@
 # The planner and the host's quantiser, which need no GPU compiler.
 add_library(tdm_gemm_host OBJECT
-  src/call.cpp src/cost.cpp src/describe.cpp src/plan.cpp src/quantise.cpp src/shuffle.cpp
-  src/tuning.cpp)
+  src/call.cpp src/cost.cpp src/cost_gfx1250.cpp src/cost_hopper.cpp src/describe.cpp src/plan.cpp
+  src/quantise.cpp src/shuffle.cpp src/tuning.cpp)
 target_link_libraries(tdm_gemm_host PUBLIC tdm_io_text)
 
 foreach(arch IN LISTS TDM_ARCHES)

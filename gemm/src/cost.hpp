@@ -16,6 +16,15 @@ struct cost_parts {
   [[nodiscard]] double total() const { return start + loop + finish; }
 };
 
+/// Bytes for each element of a row of A or of B, with its share of the scales.
+double row_bytes(const input_format& f, bool of_a);
+
+/// Elements of K in the longest split, in whole steps.
+double longest_split(const plan& p);
+
+cost_parts on_gfx1250(const plan& p);
+cost_parts on_hopper(const plan& p);
+
 /// Of a launch without overlap.
 cost_parts estimate(const plan& candidate);
 
