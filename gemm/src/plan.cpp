@@ -191,7 +191,7 @@ class search {
     if (candidate.workgroups() > max_workgroups) return;
     if (hopper && candidate.fused) {
       // The clusters lie along the grid's y, in this tile and in the one that may stand in for it.
-      const tiling& other = detail::hopper_unaligned_tile;
+      const tiling& other = detail::unaligned_tile_for(candidate);
       const std::int64_t clusters = p.batch * ceil_div(p.m, other.m) * ceil_div(p.n, other.n);
       if (std::max(clusters, candidate.workgroups() / candidate.splits) > 65535) return;
     }

@@ -130,7 +130,9 @@ def test_every_mutant_is_reported_or_needed_elsewhere():
         results += of_gemm(tile, "12kernel_entry.*" + dense(tile.split("x")[0]))
     results += of_gemm("32x32x256_fused", dense(32) + ".*cluster_reduceILi2E")
     results += of_gemm("16x32x256_multicast1x2", dense(16) + "Lb1E")
-    mxfp4 = "12kernel_entry.*block_scaled.*element_formatE4ELS._4E.*Li32E.*tile_shapeILi32E.*EELb0ELb0E"
+    mxfp4 = (
+        "12kernel_entry.*block_scaled.*element_formatE4ELS._4E.*Li32E.*tile_shapeILi32E.*EELb0ELb0E"
+    )
     results += of_gemm("32x32x256", mxfp4, "--format mxfp4")
 
     survivors = [mutant for mutant, reported in results if not reported]

@@ -5,6 +5,7 @@
 #include "tdm/arch/hopper/boxes.hpp"
 #include "tdm/arch/hopper/tensor_map.hpp"
 #include "tdm/arch/hopper/tma.hpp"
+#include "tdm/arch/hopper/unaligned.hpp"
 #include "tdm/device.hpp"
 
 namespace tdm::detail::inline for_hopper {
@@ -20,6 +21,9 @@ class engine {
   /// A box spans all rows of the tile, so the host can give it fewer.
   static constexpr bool short_boxes =
       Spec::has_row_limit && Spec::issuer_count == 1 && cut::template extent<0> == Spec::share;
+  /// The registers for this would be wasted on a window that seldom leaves TMA.
+  static constexpr bool loads_in_chunks = Spec::takes_any_alignment && layout::chunk_bytes == 16 &&
+                                          (rank > 1 || Spec::share * size % 16 == 0);
 
  public:
   struct argument {
@@ -83,7 +87,11 @@ class engine {
   TDM_DEVICE void load(const place& at, const void* buffer, barrier& done, unsigned mask,
                        bool sends) const {
     if (!by_tma<direction::load>(at)) {
-      copy<direction::load>(at, buffer);
+      if constexpr (loads_in_chunks) {
+        load_chunks(at, buffer);
+      } else {
+        copy<direction::load>(at, buffer);
+      }
       arch::fence_lds_for_transfers();
       done.arrive();
       return;
@@ -197,6 +205,7 @@ class engine {
   struct element_pair {
     T* local = nullptr;
     T* global = nullptr;
+    int left = 0;  ///< In bounds along the row, from this one on.
   };
 
   [[nodiscard]] TDM_DEVICE element_pair find(const place& at, const void* buffer, int n) const {
@@ -214,7 +223,8 @@ class engine {
     }
     auto* const tile = static_cast<unsigned char*>(const_cast<void*>(buffer));
     return {reinterpret_cast<T*>(tile + Spec::buffer::offset(element.row, element.column)),
-            inside ? const_cast<T*>(source.data) + offset : nullptr};
+            inside ? const_cast<T*>(source.data) + offset : nullptr,
+            inside ? static_cast<int>(source.shape[rank - 1]) - element.global[rank - 1] : 0};
   }
 
   template <direction Way>
@@ -232,6 +242,32 @@ class engine {
       static_for<together>([&](int i) TDM_INLINE {
         T* const to = Way == direction::load ? pairs[i].local : pairs[i].global;
         if (to != nullptr) *to = values[i];
+      });
+    }
+  }
+
+  /// `copy` for a load, 16 bytes to a lane.
+  TDM_DEVICE void load_chunks(const place& at, const void* buffer) const {
+    constexpr int in_chunk = 16 / size;
+    constexpr int chunks = Spec::passes * cut::pass_bytes / 16;
+    constexpr int together =
+        min(ceil_div(chunks, int{wave_size}), 4);  // Loads whose latencies overlap.
+    const auto& source = bound_->source;
+    const T* end = source.data + 1;
+    TDM_UNROLL
+    for (int k = 0; k < rank; ++k) end += (source.shape[k] - 1) * source.pitch[k];
+    TDM_NO_UNROLL
+    for (int first = 0; first < chunks; first += together * wave_size) {
+      T* places[together];
+      unaligned_chunk loads[together];
+      static_for<together>([&](int i) TDM_INLINE {
+        const element_pair pair = find(at, buffer, (first + i * wave_size + lane_id()) * in_chunk);
+        places[i] = pair.local;
+        loads[i].load(static_cast<const T*>(pair.global), min(pair.left, int{in_chunk}),
+                      source.data, end);
+      });
+      static_for<together>([&](int i) TDM_INLINE {
+        if (places[i] != nullptr) *reinterpret_cast<uint4*>(places[i]) = loads[i].words();
       });
     }
   }

@@ -63,14 +63,24 @@ inline constexpr tiling hopper_kn_tiles[] = {
     {128, 256,  64, 8, 1, 1, 4},
 };
 
-/// Stands in for any of them when TMA cannot address an operand.
-inline constexpr tiling hopper_unaligned_tile{64, 64, 64, 4, 1, 4, 4};
+// These stand in for any of them when TMA cannot address an operand, and many waves do its work.
+inline constexpr tiling hopper_unaligned_tiles[] = {
+    { 16,  64, 128, 1, 4, 8, 3},
+    {128, 128,  64, 8, 1, 8, 4},
+};
 // clang-format on
 
 constexpr std::span<const tiling> tiles_for(target chip, bool scaled, input_layout layout) {
   if (chip == target::hopper && layout == input_layout::kn) return hopper_kn_tiles;
   if (chip == target::hopper) return scaled ? std::span<const tiling>{} : hopper_tiles;
   return scaled ? std::span<const tiling>(gfx1250_scaled_tiles) : gfx1250_tiles;
+}
+
+/// Which of the `hopper_unaligned_tiles` takes a plan's place.
+constexpr const tiling& unaligned_tile_for(const plan& chosen) {
+  const tiling& small = hopper_unaligned_tiles[0];
+  const bool fits = chosen.splits == 1 || chosen.k_unit % small.k == 0;
+  return hopper_unaligned_tiles[chosen.problem.m <= 3 * small.m && fits ? 0 : 1];
 }
 
 /// Split counts of the fused reduce. gfx1250 fixes a cluster's shape at compile time.

@@ -44,8 +44,9 @@ struct tile_kernels {
     if (chosen.cluster_size() == 1)
       return kernel<inputs<false>, schedule<1>, workspace_reduce, Epilogue>::launch(what, epilogue),
              true;
-    if constexpr (has_multicast(current_target, T, 1, 2) ||
-                  has_multicast(current_target, T, 2, 2)) {
+    if constexpr (std::is_same_v<Alignment, assume_aligned> &&
+                  (has_multicast(current_target, T, 1, 2) ||
+                   has_multicast(current_target, T, 2, 2))) {
       constexpr int peers = arch::cluster_size_at_launch             ? any_cluster_size
                             : has_multicast(current_target, T, 2, 2) ? 4
                                                                      : 2;
@@ -79,11 +80,13 @@ template <input_format F, input_layout Layout, class Epilogue, int... Index>
 void launch_from_catalogue(const call& what, const Epilogue& epilogue,
                            std::integer_sequence<int, Index...> /*all*/) {
   if constexpr (current_target == target::hopper && !F.scaled()) {
-    // The plan's splits, and so its bits, in the one tile that has a path around TMA.
-    using unaligned = tile_kernels<F, Layout, hopper_unaligned_tile, any_alignment>;
-    if (!unaligned::template inputs<false>::is_aligned(what)) {
-      const plan other = with_tile(what.chosen, hopper_unaligned_tile);
-      unaligned::launch(checked_call(other, what.data, what.scratch, what.stream), epilogue);
+    // The plan's splits, and so its bits, in a tile that has a path around TMA.
+    using small = tile_kernels<F, Layout, hopper_unaligned_tiles[0], any_alignment>;
+    using large = tile_kernels<F, Layout, hopper_unaligned_tiles[1], any_alignment>;
+    if (!small::template inputs<false>::is_aligned(what)) {
+      const plan other = with_tile(what.chosen, unaligned_tile_for(what.chosen));
+      const call moved = checked_call(other, what.data, what.scratch, what.stream);
+      if (!small::launch(moved, epilogue)) large::launch(moved, epilogue);
       return;
     }
   }
