@@ -4,6 +4,7 @@
 #include "tdm/math/atomics.hpp"
 #include "tdm/math/cluster_sum.hpp"
 #include "tdm/math/elementwise.hpp"
+#include "tdm/math/global_matrix.hpp"
 #include "tdm/math/load_store.hpp"
 #include "tdm/math/mma.hpp"
 #include "tdm/math/reduce.hpp"

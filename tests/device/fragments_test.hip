@@ -1,5 +1,6 @@
 // Fragments: loads and stores, conversions, maps and reductions; and scalar functions and atomics.
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "tests/device/math_harness.hpp"
@@ -277,6 +278,29 @@ TEST(Scalars, AtomicsAndShuffles) {
   EXPECT_EQ(got.winners, 1);
   EXPECT_EQ(got.swapped, 191);
   EXPECT_EQ(got.wide, 192ULL << 32);
+}
+
+TDM_KERNEL void copy_corner(tensor<const bf16, 2> from, tensor<float, 2> to) {
+  store(to, convert<float>(load<16, 32>(from)));
+}
+
+TEST(GlobalMatrix, LoadsZerosPastItsEdgesAndStoresNothingThere) {
+  std::vector<bf16> values(256);
+  for (int i = 0; i < 256; ++i) values[i] = bf16(static_cast<float>(i + 1));
+  const device_array in(values);
+  // Whole runs; then a pitch that is not aligned; then rows that end within a run.
+  for (const auto [width, pitch] : {std::array{32, 40}, {32, 33}, {21, 40}}) {
+    std::vector<float> expected(std::size_t{20} * pitch, -1);
+    const device_array out(expected);
+    launch(copy_corner, {}, {in.data(), {5, width}, {pitch}},
+           {out.data(), {9, width + 1}, {pitch}});
+    for (int row = 0; row < 9; ++row) {
+      for (int column = 0; column < std::min(32, width + 1); ++column)
+        expected[row * pitch + column] =
+            row < 5 && column < width ? float(values[row * pitch + column]) : 0;
+    }
+    EXPECT_EQ(out.to_host(), expected) << width << " of " << pitch;
+  }
 }
 
 }  // namespace
