@@ -1,5 +1,5 @@
 foreach(arch IN LISTS TDM_ARCHES)
-  foreach(name copy_bandwidth own_gemm)
+  foreach(name copy_bandwidth gather_bandwidth own_gemm)
     add_executable(${name}_${arch})
     target_link_libraries(${name}_${arch} PRIVATE tdm_internal)
     set_target_properties(${name}_${arch} PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)

@@ -62,6 +62,7 @@ struct traits<window<T, tile<Extents...>, Tags...>> {
                    .hopper = TDM_CUDA == 1,
                    .lds_bytes = sizeof(guarded)};
     (describe_tag(m, Tags{}), ...);
+    m.absent_rows_anywhere = m.pad_interval == 0 || m.tile.back() * sizeof(T) % m.pad_interval == 0;
     return m;
   }
 

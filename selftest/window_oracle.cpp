@@ -42,7 +42,7 @@ void copy_tile(const window_model& m, const window_case& c, std::uint8_t* tensor
         moved = c.origin[0] >= 0 && at < std::ssize(c.indices);
         at = moved ? c.indices[at] : 0;
       }
-      inside = inside && at < c.shape[k];
+      inside = inside && at >= 0 && at < c.shape[k];
       offset += at * (k + 1 == rank ? 1 : c.pitch[k]);
     }
     for (int b = 0; moved && b < m.element_bytes; ++b) {
@@ -129,7 +129,6 @@ window_case random_case(const window_model& model, std::uint32_t seed, bool stor
     c.pitch[k] = ((dense + unit - 1) / unit + below(3)) * unit;
   }
   if (model.gathers) {
-    // A sorted list may run past the tensor. Any other stays within it.
     const bool sorted = below(2) == 0;
     c.indices.resize(c.shape[0] + (sorted ? 4 : 0));
     std::iota(c.indices.begin(), c.indices.end(), 0);
@@ -137,6 +136,11 @@ window_case random_case(const window_model& model, std::uint32_t seed, bool stor
       std::swap(c.indices[i - 1], c.indices[below(i)]);
     c.indices.resize(c.indices.size() - below(static_cast<int>(c.indices.size())) / 2);
     if (sorted) std::ranges::sort(c.indices);
+    if (!sorted && model.absent_rows_anywhere && below(3) != 0) {
+      const std::int64_t absent[] = {-1, -1, c.shape[0], c.shape[0] + 9, 65535};
+      const int rarity = 2 + below(12);
+      for (std::int64_t& index : c.indices) index = below(rarity) == 0 ? absent[below(5)] : index;
+    }
     c.origin[0] = below(static_cast<int>(c.indices.size())) / 2;
   }
   return c;

@@ -17,7 +17,7 @@ struct window_case {
   std::vector<int> origin;
   std::vector<std::int64_t> pitch{};  ///< Of all dimensions but the last; empty for no gaps.
   std::vector<int> moved_by{};        ///< The window starts this far before `origin`, and moves.
-  std::vector<std::uint32_t> indices{};
+  std::vector<std::int64_t> indices{};
   std::optional<int> rows{};  ///< For `set_rows`.
   unsigned peers = 0;         ///< For `set_peers`, if not 0.
   int misalignment = 0;       ///< Elements between an aligned address and the tensor.
@@ -34,7 +34,8 @@ struct window_model {
   int passes = 1;
   int pass_step = 0;
   bool gathers = false;
-  int pad_interval = 0;  ///< Bytes.
+  bool absent_rows_anywhere = false;  ///< Or else only at the end of a sorted list.
+  int pad_interval = 0;               ///< Bytes.
   int pad_amount = 0;
   bool pads_automatically = false;
   bool hopper = false;

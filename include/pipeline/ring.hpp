@@ -117,7 +117,8 @@ class ring<operands<Operands...>, Tags...> {
     constexpr unsigned weights = (0U | ... | (1U << Weights));
     static_assert((weights & ~windows) == 0,
                   "tdm::pipeline::ring::overlap_previous_kernel: a weight must be an operand, "
-                  "counted from 0, that is a window and no gather: indices may not be read early");
+                  "counted from 0, that is a window, and neither gathered nor paged: indices may "
+                  "not be read early");
     usage_.overlap(steps);
     if constexpr (arch::overlaps_launches) {
       protocol_.template overlap_previous_kernel<weights>(steps, mode, prefetched);

@@ -1,7 +1,7 @@
 // What feeds a ring: a window that takes a constant step, or a type that says where each tile is.
 #pragma once
 
-#include "tdm/window.hpp"
+#include "tdm/paged_window.hpp"
 
 namespace tdm::pipeline {
 

@@ -5,5 +5,6 @@
 #include "tdm/device.hpp"
 #include "tdm/kernel.hpp"
 #include "tdm/numeric.hpp"
+#include "tdm/paged_window.hpp"
 #include "tdm/runtime.hpp"
 #include "tdm/window.hpp"

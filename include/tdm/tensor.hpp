@@ -58,10 +58,9 @@ struct tensor {
   }
 };
 
-/// The rows that a gather or scatter visits, in memory that the kernel can read.
-///
-/// An index past the tensor's last row reads zeros, or is not stored, only if the list never
-/// decreases. Any other list must lie wholly within the tensor.
+/// The rows that a gather or scatter visits, in global memory or LDS: integers of 32 or 64 bits, or
+/// `std::uint16_t`, in any order. A negative index, or one past the tensor's last row, reads zeros
+/// and stores nothing.
 template <class Index>
 struct index_list {
   const Index* data = nullptr;

@@ -73,7 +73,8 @@ class window {
   using argument = typename engine::argument;
 
   /// What each load or store adds to the count that `wait_transfers` and `wait_stores` see. An
-  /// iterating window adds more at an edge, which only makes a wait deeper.
+  /// iterating window adds more at an edge, and so does a gather with absent rows in an unsorted
+  /// list. That only makes a wait deeper.
   static constexpr int transfers = engine::transfers;
 
   /// What one adds at most.
@@ -81,6 +82,10 @@ class window {
 
   /// Whether its rows come from an index list.
   static constexpr bool gathers = spec::gathers;
+
+  /// Whether a wave that has waited for a load calls `fence_lds` before `group_mma` reads the tile.
+  /// A ring does that itself.
+  static constexpr bool needs_fence_after_load = engine::needs_fence_after_load;
 
   /// Whether the window has a tag that gives it peers.
   static constexpr bool multicasts = spec::multicasts;
@@ -121,12 +126,16 @@ class window {
 
   /// A gather or scatter. Dimension 0 runs over the list, which may have any length: move the
   /// window along it. Rows of the buffer past the end of the list are left as they were.
-  TDM_DETAIL_WINDOW_CALL window(const argument& source, const index_list<index>& rows,
+  ///
+  /// A tile's indices are read at its first transfer, and kept while the window moves along its
+  /// rows.
+  template <class Index = index>
+  TDM_DETAIL_WINDOW_CALL window(const argument& source, const index_list<Index>& rows,
                                 const position& origin)
       : engine_(source, origin) {
     static_assert(spec::gathers,
                   "tdm::index_list: only a gather takes one; add tdm::gather<16> or <32>");
-    at_.list = rows;
+    at_.list = detail::any_index_list::of(rows);
     start(origin);
   }
 
@@ -191,7 +200,7 @@ class window {
   }
 #else
   /// How many descriptors a transfer from this origin takes.
-  [[nodiscard]] TDM_HOST_DEVICE int descriptor_count() const { return engine_.transfers_here(); }
+  [[nodiscard]] TDM_HOST_DEVICE int descriptor_count() const { return engine_.transfers_here(at_); }
 
   /// Descriptor `number` of those that a load into a buffer at `lds` issues.
   [[nodiscard]] TDM_HOST_DEVICE descriptor make_descriptor(lds_address lds, int number = 0) const {
@@ -327,7 +336,7 @@ template <class T, class Tile, class... Tags>
 inline constexpr bool is_window<window<T, Tile, Tags...>> = true;
 }  // namespace detail
 
-/// A `window<...>`.
+/// A `window<...>` or a `paged_window<...>`.
 template <class Window>
 concept window_type = detail::is_window<Window>;
 

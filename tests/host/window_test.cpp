@@ -100,6 +100,23 @@ TEST(Window, ALongListIsSplit) {
   EXPECT_THAT(view.make_descriptor({0}, 2), HasField(field::count, 0));
 }
 
+TEST(Window, AnUnsortedListWithAbsentRowsIsIssuedInRuns) {
+  using rows = window<float, tile<8, 8>, gather<32>>;
+  const std::int64_t list[] = {9, 2, -1, 10, 4, 3};
+  const rows view({at<float>(0x1000), {10, 8}}, index_list{list, 6}, {0, 0});
+  ASSERT_EQ(view.descriptor_count(), 3);
+  EXPECT_EQ(decode(view.make_descriptor({0}, 0)).gather, (gather_fields{32, {9, 2}}));
+  EXPECT_THAT(view.make_descriptor({0}, 1),
+              AllOf(HasField(field::tensor_dim1, 0), HasField(field::tile_dim1, 2),
+                    HasField(field::lds_addr, 64)));
+  EXPECT_EQ(decode(view.make_descriptor({0}, 2)).gather, (gather_fields{32, {4, 3}}));
+  for (const int n : {0, 1, 2}) EXPECT_THAT(view.make_descriptor({0}, n), IsClean());
+
+  const std::int64_t sorted[] = {2, 9, 10, -1};
+  EXPECT_EQ(rows({at<float>(0x1000), {10, 8}}, index_list{sorted, 4}, {0, 0}).descriptor_count(),
+            1);
+}
+
 TEST(Window, NoTransferReaches64Kib) {
   const window<f16, tile<256, 128>> view({at<f16>(0x1000), {256, 128}});
   ASSERT_EQ(view.descriptor_count(), 2);

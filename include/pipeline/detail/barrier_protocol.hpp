@@ -63,7 +63,7 @@ class barrier_protocol {
   TDM_DEVICE void drain() {}
 
   TDM_DEVICE int wait() {
-    lds_.full[tail_.slot].wait(tail_.lap);
+    wait_until_full(tail_);
     return tail_.slot;
   }
 
@@ -125,7 +125,7 @@ class barrier_protocol {
     ring_index<slots> next = tail_;
     TDM_NO_UNROLL
     for (int step = 0; step < steps; ++step, next.advance()) {
-      lds_.full[next.slot].wait(next.lap);
+      wait_until_full(next);
       body(lds_.tiles[next.slot], step);
       if (step > 0) release();
       if (!Schedule::specialised && step > 0 && steps - step >= slots) produce<Fenced>(1);
@@ -147,6 +147,11 @@ class barrier_protocol {
     const int started = started_;
     started_ = 0;
     return started;
+  }
+
+  TDM_DEVICE void wait_until_full(const ring_index<slots>& at) {
+    lds_.full[at.slot].wait(at.lap);
+    if constexpr (Loader::needs_fence) fence_lds();
   }
 
   template <bool Fenced = true>

@@ -50,6 +50,7 @@ class loader {
   static constexpr int jobs = (window_of<Operands>::issuers + ...);
   static constexpr int busy_waves = min(jobs, Schedule::loaders);
   static constexpr bool multicasts = (window_of<Operands>::multicasts || ...);
+  static constexpr bool needs_fence = (window_of<Operands>::needs_fence_after_load || ...);
   /// Every loading wave moves a part of every operand, so all run the same code.
   static constexpr bool uniform = ((window_of<Operands>::issuers == Schedule::loaders) && ...);
   using tiles = plain_tuple<typename window_of<Operands>::buffer...>;

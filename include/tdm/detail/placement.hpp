@@ -1,6 +1,7 @@
 // Where a window stands: the state that both targets keep.
 #pragma once
 
+#include "tdm/detail/indices.hpp"
 #include "tdm/detail/window_spec.hpp"
 #include "tdm/tensor.hpp"
 
@@ -34,7 +35,7 @@ template <class Spec>
 struct placement {
   /// In a gather, `origin[0]` is a position in the index list.
   coordinates<Spec::rank> origin{};
-  index_list<typename Spec::index> list{};
+  any_index_list list{};
   int row_limit = Spec::pass_shape::extent(0);
   int issuer = 0;
   unsigned mask = 0;
@@ -58,6 +59,13 @@ struct placement {
   [[nodiscard]] TDM_HOST_DEVICE constexpr int own_rows() const {
     if constexpr (!Spec::rows_vary) return Spec::share;
     return static_cast<int>(min<unsigned>(Spec::share, remaining(rows(), first_row())));
+  }
+
+  /// In a gather: the index of a row of this issuer's share, or 0 if that row is not moved. One
+  /// that the descriptor's bits do not hold becomes the highest that they do.
+  [[nodiscard]] TDM_HOST_DEVICE unsigned own_index(int row) const {
+    if (row >= own_rows()) return 0;
+    return min(list.at(origin[0] + first_row() + row), ~0U >> (32 - Spec::index_bits));
   }
 };
 

@@ -68,7 +68,8 @@ struct window_spec {
   using pass_shape = Tile;
   using padding_tag = typename tags::template find<padding_kind, no_padding>;
   using peers = kind_of<typename tags::template find<peers_kind, no_peers>>;
-  using caching = kind_of<typename tags::template find<cache_kind, cache<cache_hint::regular>>>;
+  using cache_tag = typename tags::template find<cache_kind, cache<cache_hint::regular>>;
+  using caching = kind_of<cache_tag>;
   using iteration = kind_of<typename tags::template find<iterate_kind, iterate<1, 1>>>;
 
   static constexpr int rank = Tile::rank;

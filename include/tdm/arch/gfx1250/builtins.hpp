@@ -88,6 +88,11 @@ TDM_DEVICE void compute_here([[maybe_unused]] T& value) {
 /// Whether all lanes of the wave are here.
 TDM_DEVICE bool whole_wave_is_active() { return __builtin_amdgcn_read_exec_lo() == ~0U; }
 
+/// A bit for each lane in which the condition holds.
+TDM_DEVICE unsigned ballot([[maybe_unused]] bool condition) {
+  TDM_DETAIL_ON_GFX1250(return __builtin_amdgcn_ballot_w32(condition));
+}
+
 TDM_DEVICE int read_lane(int value, int lane) { return __builtin_amdgcn_readlane(value, lane); }
 TDM_DEVICE int thread_id() { return static_cast<int>(__builtin_amdgcn_workitem_id_x()); }
 TDM_DEVICE int workgroup_threads() { return __builtin_amdgcn_workgroup_size_x(); }

@@ -1,7 +1,7 @@
 // A window's transfers on gfx1250. Its descriptors can also be made on the host.
 #pragma once
 
-#include "tdm/arch/gfx1250/pieces.hpp"
+#include "tdm/arch/gfx1250/gather.hpp"
 #include "tdm/device.hpp"
 #include "tdm/fields.hpp"
 
@@ -12,10 +12,12 @@ class engine {
   using cut = pieces<Spec>;
   using layout = typename Spec::layout;
   using place = placement<Spec>;
+  using indices = std::conditional_t<Spec::gathers, gather_indices<Spec>, no_indices>;
   static constexpr int rank = Spec::rank;
   static constexpr int size = Spec::element_bytes;
   static constexpr int columns = Spec::pass_shape::extent(rank - 1);
   static constexpr int pass_bytes = Spec::share * cut::step_bytes(0);
+  static constexpr int all_pieces = Spec::passes * cut::count;
   /// The address is kept as the top half of group 0, so that a move is one addition.
   static constexpr std::uint64_t type_bits = std::uint64_t{descriptor_type} << 62;
   static constexpr std::uint64_t address_mask = (std::uint64_t{1} << limits::address_bits) - 1;
@@ -26,8 +28,9 @@ class engine {
   /// Whether one iterating descriptor can move all passes, when they are in bounds.
   static constexpr bool can_iterate =
       Spec::passes > 1 && Spec::passes* pass_bytes < limits::hanging_transfer_bytes;
-  static constexpr int max_transfers = Spec::passes * cut::count;
-  static constexpr int transfers = can_iterate ? 1 : max_transfers;
+  static constexpr int max_transfers = Spec::gathers && cut::dim == 0 ? Spec::share : all_pieces;
+  static constexpr int transfers = can_iterate ? 1 : all_pieces;
+  static constexpr bool needs_fence_after_load = false;
 
   static bool is_aligned(const argument& /*source*/) { return true; }
   static argument bind(const argument& source, int /*usual_rows*/, bool /*read_once*/) {
@@ -52,7 +55,10 @@ class engine {
   }
 
   TDM_HOST_DEVICE void move(int k, int steps) {
-    if (Spec::gathers && k == 0) return;
+    if (Spec::gathers && k == 0) {
+      if (steps != 0) indices_.forget();
+      return;
+    }
     address_ += byte_offset(k, steps);
     left_[k] -= steps;
 #if TDM_DEVICE_PASS
@@ -63,20 +69,29 @@ class engine {
   /// The address is that of this issuer's first row, so that no transfer has to add it.
   TDM_HOST_DEVICE void change_issuer(int by) {
     if (!Spec::gathers && Spec::issuer_count > 1) address_ += byte_offset(0, by * Spec::share);
+    if (Spec::issuer_count > 1 && by != 0) indices_.forget();
   }
 
   /// How many descriptors a transfer from here takes.
-  [[nodiscard]] TDM_HOST_DEVICE int transfers_here() const {
-    return iterates() ? 1 : max_transfers;
+  [[nodiscard]] TDM_HOST_DEVICE int transfers_here(const place& at) const {
+    if constexpr (Spec::gathers) {
+      int count = 0;
+      each_listed<direction::load>(at, 0, [&](const descriptor& /*d*/) { ++count; });
+      return count;
+    }
+    return iterates() ? 1 : all_pieces;
   }
 
   template <direction Way>
   [[nodiscard]] TDM_HOST_DEVICE descriptor describe(const place& at, unsigned lds, int n) const {
-    descriptor d = iterates() ? iterating<Way>(at, lds) : piece<Way>(at, lds, n, true);
     if constexpr (Spec::gathers) {
-      set_indices(d, [&](int j) TDM_INLINE { return index_at(at, n, j); });
+      descriptor found;
+      each_listed<Way>(at, lds, [&](const descriptor& d) {
+        if (n-- == 0) found = d;
+      });
+      return found;
     }
-    return d;
+    return iterates() ? iterating<Way>(at, lds) : piece<Way>(at, lds, n, true);
   }
 
 #if TDM_HIP
@@ -94,24 +109,26 @@ class engine {
         return;
       }
     }
+    if constexpr (Spec::gathers) {
+      indices_.update(at, shape_[0]);
+      if (__builtin_expect(indices_.splits(), false)) {
+        transfer_in_runs<Way, Arrives>(at, lds, done, live);
+        return;
+      }
+    }
     const auto send = [&](int n) TDM_INLINE {
       descriptor d = piece<Way>(at, lds, n, live);
-      if constexpr (Spec::gathers) {
-        const int mine = static_cast<int>(live ? index_at(at, n, lane_id()) : 0);
-        set_indices(
-            d, [&](int j) TDM_INLINE { return static_cast<unsigned>(arch::read_lane(mine, j)); });
-      }
+      if constexpr (Spec::gathers) indices_.write_piece(d, at, n);
       if constexpr (Arrives) {
-        const bool last = n + 1 == max_transfers || piece_rows(at, n + 1) == 0;
-        if (live && last && piece_rows(at, n) > 0) set_barrier(d, arch::lds_offset(done));
+        if (live && is_last(at, n)) set_barrier(d, arch::lds_offset(done));
       }
       arch::issue<Way, policy, Guarded>(d);
     };
-    if constexpr (max_transfers <= 8 && !can_iterate) {
-      static_for<max_transfers>(send);
+    if constexpr (all_pieces <= 8 && !can_iterate) {
+      static_for<all_pieces>(send);
     } else {
       TDM_NO_UNROLL
-      for (int n = 0; n < max_transfers; ++n) send(n);
+      for (int n = 0; n < all_pieces; ++n) send(n);
     }
     // A null descriptor does not arrive.
     if (Arrives && live && at.own_rows() == 0) done->arrive();
@@ -142,7 +159,7 @@ class engine {
       bool inside = offset[0] < at.own_rows();
       offset[0] += at.first_row() + row * Spec::pass_step;
       if constexpr (Spec::gathers) {
-        offset[0] = inside ? static_cast<int>(at.list.data[at.origin[0] + offset[0]]) : 0;
+        offset[0] = inside ? static_cast<int>(at.list.at(at.origin[0] + offset[0])) : 0;
       }
       std::uint64_t address =
           (address_ - byte_offset(0, Spec::gathers ? 0 : at.first_row())) & address_mask;
@@ -201,21 +218,62 @@ class engine {
     return static_cast<int>(min<unsigned>(whole, remaining(at.own_rows(), cut::start(n, 0))));
   }
 
-  [[nodiscard]] TDM_HOST_DEVICE static unsigned index_at(const place& at, int n, int j) {
-    if (j >= piece_rows(at, n)) return 0;
-    return at.list.data[at.origin[0] + at.first_row() + cut::start(n, 0) + j];
+  /// Whether piece `n` is the last that moves anything.
+  [[nodiscard]] TDM_HOST_DEVICE static bool is_last(const place& at, int n) {
+    return piece_rows(at, n) > 0 && (n + 1 == all_pieces || piece_rows(at, n + 1) == 0);
   }
 
-  template <class Source>
-  TDM_HOST_DEVICE static void set_indices(descriptor& d, Source index) {
-    constexpr int most = cut::dim == 0 ? cut::run : 1;
-    set(d, field::gather_mode, 1);
-    set(d, field::index_size, Spec::index_bits == 32 ? 1 : 0);
-    static_for<most>([&](auto j) TDM_INLINE {
-      constexpr field_info where = index_info(Spec::index_bits, j);
-      write_bits(d, where, index(j));
-    });
+  /// Calls `use(descriptor, ends the piece)` for each run of piece `n` of a gather. Row j of the
+  /// piece has the index `index(j)`, and exists if bit j of `present` is set.
+  template <direction Way, class Index, class Use>
+  TDM_HOST_DEVICE void each_run(const place& at, unsigned lds, int n, bool live, unsigned present,
+                                Index index, Use use) const {
+    const int rows = piece_rows(at, n);
+    int first = 0;
+    TDM_NO_UNROLL
+    do {
+      const auto run = indices::run_at(present, first, rows);
+      descriptor d = piece<Way>(at, lds + layout::offset(first, 0), n, live);
+      set_halves<field::tile_dim1>(d, run.rows);
+      set_halves<field::tensor_dim1>(d, run.present ? shape_[0] : 0);
+      indices::write(d, [&](int j) TDM_INLINE {
+        const unsigned row = index(first + j);
+        return run.present && j < run.rows ? row : 0;
+      });
+      first += run.rows;
+      use(d, first == rows);
+    } while (first < rows);
   }
+
+  /// Calls `use` with each descriptor of a gather, made from the list itself.
+  template <direction Way, class Use>
+  TDM_HOST_DEVICE void each_listed(const place& at, unsigned lds, Use use) const {
+    const bool splits = indices::list_splits(at, shape_[0]);
+    for (int n = 0; n < all_pieces; ++n) {
+      const auto index = [&](int j) { return at.own_index(cut::start(n, 0) + j); };
+      unsigned present = splits ? 0 : ~0U;
+      for (int j = 0; j < piece_rows(at, n); ++j) present |= (index(j) < shape_[0] ? 1U : 0U) << j;
+      each_run<Way>(at, lds, n, true, present, index,
+                    [&](const descriptor& d, bool /*ends*/) { use(d); });
+    }
+  }
+
+#if TDM_HIP
+  template <direction Way, bool Arrives>
+  TDM_DEVICE void transfer_in_runs(const place& at, unsigned lds, barrier* done, bool live) const {
+    TDM_NO_UNROLL
+    for (int n = 0; n < all_pieces; ++n) {
+      const unsigned mine = indices_.of_piece(at, n);
+      each_run<Way>(
+          at, lds, n, live, arch::ballot(mine < shape_[0]),
+          [&](int j) TDM_INLINE { return arch::read_lane(static_cast<int>(mine), j); },
+          [&](descriptor& d, bool ends) TDM_INLINE {
+            if (Arrives && live && ends && is_last(at, n)) set_barrier(d, arch::lds_offset(done));
+            arch::issue<Way, Spec::caching::policy>(d);
+          });
+    }
+  }
+#endif
 
   /// Transfer number `n` of all passes.
   template <direction Way>
@@ -275,6 +333,7 @@ class engine {
     return d;
   }
 
+  mutable indices indices_;
   std::uint64_t address_;
   unsigned live_count_ = 1;  ///< Not a literal: clang turns a bool into 0 or 1 on the vector unit.
   /// Two windows with equal dwords would share one set of registers, and copy it for each transfer.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tdm/arch/hopper/boxes.hpp"
+#include "tdm/arch/hopper/gather.hpp"
 #include "tdm/arch/hopper/tensor_map.hpp"
 #include "tdm/arch/hopper/tma.hpp"
 #include "tdm/arch/hopper/unaligned.hpp"
@@ -18,6 +19,7 @@ class engine {
   using place = placement<Spec>;
   static constexpr int rank = Spec::rank;
   static constexpr int size = Spec::element_bytes;
+  static constexpr bool in_chunks = gathered_rows<Spec>::used;
   /// A box spans all rows of the tile, so the host can give it fewer.
   static constexpr bool short_boxes =
       Spec::has_row_limit && Spec::issuer_count == 1 && cut::template extent<0> == Spec::share;
@@ -37,12 +39,15 @@ class engine {
 
   static constexpr int max_transfers = transfers;
 
+  /// `cp.async` writes as a thread does, and wgmma and TMA read by another path.
+  static constexpr bool needs_fence_after_load = in_chunks;
+
   static bool is_aligned(const tensor<const T, rank>& source) {
     return tma_obstacle(source).empty();
   }
 
   static argument bind(const tensor<const T, rank>& source, int usual_rows, bool read_once) {
-    bool mapped = cut::possible;
+    bool mapped = cut::possible || in_chunks;
     for (const std::int64_t extent : source.shape) mapped = mapped && extent > 0;
     if (const std::string obstacle = tma_obstacle(source); !obstacle.empty()) {
       if (!Spec::takes_any_alignment) {
@@ -51,6 +56,7 @@ class engine {
       mapped = false;
     }
     if (!mapped) return {{}, 0, source};
+    if (in_chunks) return {{}, Spec::share, source};
     coordinates<rank> box = cut::find_box();
     if (short_boxes) box[0] = usual_rows;
     return {make_tensor_map(source, box, layout::swizzle_bytes, read_once),
@@ -60,8 +66,12 @@ class engine {
   TDM_DEVICE engine(const argument& bound, const coordinates<rank>& /*origin*/)
       : bound_(&bound), mapped_rows_(bound.mapped_rows) {}
 
-  TDM_DEVICE void move(int /*k*/, int /*steps*/) {}
-  TDM_DEVICE void change_issuer(int /*by*/) {}
+  TDM_DEVICE void move(int k, int steps) {
+    if (k == 0 && steps != 0) rows_.forget();
+  }
+  TDM_DEVICE void change_issuer(int by) {
+    if (Spec::issuer_count > 1 && by != 0) rows_.forget();
+  }
 
   template <direction Way, bool Arrives, bool Guarded = true>
   TDM_DEVICE void transfer(const place& at, const void* buffer, barrier* done, bool live) const {
@@ -74,7 +84,12 @@ class engine {
       if (live) load(at, buffer, *done, 0, true);
     } else {
       if (live && by_tma<Way>(at)) {
-        issue<tma_op::store>(at, buffer, 0, 0);
+        if constexpr (in_chunks) {
+          rows_.store(at, bound_->source, buffer);
+        } else {
+          arch::fence_lds_for_transfers();  // A gather may have brought the tile by `cp.async`.
+          issue<tma_op::store>(at, buffer, 0, 0);
+        }
       } else if (live) {
         copy<Way>(at, buffer);
       }
@@ -96,6 +111,7 @@ class engine {
       done.arrive();
       return;
     }
+    if constexpr (in_chunks) return rows_.load(at, bound_->source, buffer, done);
     const int bytes =
         Spec::rows_vary ? at.own_rows() * (cut::pass_bytes / Spec::share) : cut::count * cut::bytes;
     if (arch::elected()) arch::barrier_arrive_expecting(done.cell(), bytes);
@@ -107,18 +123,21 @@ class engine {
   }
 
   TDM_DEVICE void prefetch(const place& at) const {
-    if (by_tma<direction::load>(at)) issue<tma_op::prefetch>(at, arch::dynamic_lds(), 0, 0);
+    if (!in_chunks && by_tma<direction::load>(at))
+      issue<tma_op::prefetch>(at, arch::dynamic_lds(), 0, 0);
   }
 
   /// Starts fetching the tensor map, which the first transfer would otherwise wait for.
   TDM_DEVICE static void prefetch_argument(const argument& bound) {
-    asm volatile("prefetch.tensormap [%0];" ::"l"(&bound.map));
+    if constexpr (!in_chunks) asm volatile("prefetch.tensormap [%0];" ::"l"(&bound.map));
   }
 
  private:
+  /// Or in chunks of 16 bytes, which ask for the same alignment.
   template <direction Way>
   [[nodiscard]] TDM_DEVICE bool by_tma(const place& at) const {
-    if constexpr (!cut::possible || Spec::assumes_alignment) return cut::possible;
+    constexpr bool possible = cut::possible || in_chunks;
+    if constexpr (!possible || Spec::assumes_alignment) return possible;
     // TMA would clip at a negative origin, where gfx1250 moves nothing. It also needs a box to
     // start, and a stored row to end, on a multiple of 16 bytes.
     constexpr int unit = 16 / size;
@@ -168,7 +187,7 @@ class engine {
     found.column = local[rank - 1];
     if constexpr (Spec::gathers) {
       if (found.moved) {
-        found.global[0] = static_cast<int>(min<unsigned>(at.list.data[found.global[0]], INT32_MAX));
+        found.global[0] = static_cast<int>(min<unsigned>(at.list.at(found.global[0]), INT32_MAX));
       }
     }
     return found;
@@ -274,6 +293,7 @@ class engine {
 
   const argument* bound_;
   int mapped_rows_;
+  mutable std::conditional_t<in_chunks, gathered_rows<Spec>, no_indices> rows_;
 };
 
 }  // namespace tdm::detail::inline for_hopper
