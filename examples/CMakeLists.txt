@@ -1,7 +1,7 @@
 foreach(arch IN LISTS TDM_ARCHES)
   foreach(name 01_copy 02_transpose 03_embedding_gather 04_expert_scatter 05_multicast 06_rmsnorm
       07_small_gemm 08_broken_pipeline 08_mended_pipeline 09_split_k_gemm 10_softmax_product
-      11_own_epilogue)
+      11_own_epilogue 12_paged_attention)
     set(target ${name}_${arch})
     string(REPLACE mended broken source ${name}.hip)
     add_executable(${target})
@@ -17,4 +17,7 @@ foreach(arch IN LISTS TDM_ARCHES)
       tdm_add_test(example.${target} ${target} STRICT)
     endif()
   endforeach()
+  add_library(13_from_pytorch_${arch} MODULE)
+  set_target_properties(13_from_pytorch_${arch} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY .)
+  tdm_own_kernels(13_from_pytorch_${arch} ${arch} 13_from_pytorch.hip)
 endforeach()
