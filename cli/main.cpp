@@ -231,6 +231,9 @@ class command_line {
         ->allow_extra_args(false);
     c.add_flag("--lockstep", sim_.settings.lockstep,
                "Keep waves close together, so that a race is reported but seldom does harm");
+    c.add_flag("--stop-on-nan", sim_.settings.stop_on_nan,
+               "Stop where a NaN or unwritten LDS first reaches global memory, and say where it "
+               "came from");
     c.add_option("--device-model", sim_.settings.device_model,
                  "The chip's revision, or b0 under a runtime without clusters; default b0")
         ->envname(tdm::sim::environment::device_model)

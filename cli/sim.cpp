@@ -10,6 +10,8 @@ int run_sim(const sim_flags& flags, bool json) {
   require_sim_files(flags, json);
   sim::options settings = flags.settings;
   settings.check = !flags.no_check;
+  if (settings.stop_on_nan && flags.no_check)
+    throw invalid_argument("--stop-on-nan needs the checker; remove --no-check");
   settings.trace = !flags.trace.empty();
   settings.record_descriptors = !flags.descriptors.empty() || !flags.snapshot.empty();
   settings.count_conflicts = flags.summary || settings.trace;

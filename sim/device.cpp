@@ -26,6 +26,7 @@ options from_environment() {
   };
   read(environment::check, settings.check);
   read(environment::lockstep, settings.lockstep);
+  read(environment::stop_on_nan, settings.stop_on_nan);
   read(environment::count_conflicts, settings.count_conflicts);
   read(environment::trace, settings.trace);
   read(environment::record_descriptors, settings.record_descriptors);
@@ -246,6 +247,7 @@ bool device::launch(const launch_request& request, int stream) {
                       settings_.check && shape->lds_bytes != 0 ? &journal : nullptr};
   launch_results results = run_launch(running);
   const bool finished = results.finished;
+  running.printed.write();
   judge_unwritten_reads(running, finished);
   memory_.remove(block);
   flush(shape.get(), std::move(results));

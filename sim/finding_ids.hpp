@@ -66,6 +66,8 @@ inline constexpr auto finding_ids = std::to_array<std::string_view>({
     "lds-range",
     "barrier-range",
     "trap",
+    "assertion",
+    "nan-stored",
     "unsupported",
     "bad-jump",
     "bad-register",

@@ -27,6 +27,7 @@ struct options {
   /// Waves take short turns. By default each runs far ahead of the others, so that a race does
   /// harm.
   bool lockstep = false;
+  bool stop_on_nan = false;  ///< Where a NaN or unwritten LDS is first stored. It needs `check`.
   bool count_conflicts = false;
   bool trace = false;
   bool record_descriptors = false;
@@ -46,6 +47,7 @@ inline constexpr const char* device_model = "TDM_SIM_DEVICE_MODEL";
 inline constexpr const char* device_name = "TDM_SIM_DEVICE_NAME";
 inline constexpr const char* check = "TDM_SIM_CHECK";
 inline constexpr const char* lockstep = "TDM_SIM_LOCKSTEP";
+inline constexpr const char* stop_on_nan = "TDM_SIM_STOP_ON_NAN";
 inline constexpr const char* count_conflicts = "TDM_SIM_CONFLICTS";
 inline constexpr const char* trace = "TDM_SIM_TRACE";
 inline constexpr const char* record_descriptors = "TDM_SIM_DESCRIPTORS";

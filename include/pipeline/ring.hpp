@@ -91,7 +91,13 @@ class ring<operands<Operands...>, Tags...> {
 
   /// Takes a cursor for each operand that is a window, and the object itself for each source.
   TDM_DEVICE explicit ring(storage& lds, const detail::source_of<Operands>&... sources)
-      : lds_(detail::checked_storage<schedule>(lds)), protocol_(lds, loader(sources...)) {}
+      : lds_(detail::checked_storage<schedule>(lds)), protocol_(lds, loader(sources...)) {
+    // So that the simulator's reports can speak of operands, slots, rows and columns.
+    meta::static_for<sizeof...(Operands)>([&](auto operand) TDM_INLINE {
+      constexpr int i = decltype(operand)::value;
+      arch::note_tiles<i, slots, sizeof(typename loader::tiles)>(detail::pick<i>(lds.tiles[0]));
+    });
+  }
 
   TDM_DEVICE_DESTRUCTOR ~ring() {
     usage_.end();

@@ -33,6 +33,7 @@ class store_ring {
 
   TDM_DEVICE store_ring(storage& lds, const cursor<Window>& to)
       : lds_(detail::checked_storage<schedule>(lds)), to_(to) {
+    arch::note_tiles<-1, slots, sizeof(typename Window::buffer)>(lds.tiles[0]);
     if constexpr (schedule::specialised) {
       if (thread_id() == 0) lds.written.init(schedule::consumers);
       fence_lds();

@@ -5,7 +5,13 @@
 
 #include "tdm/arch/traits.hpp"
 #include "tdm/detail/window_tags.hpp"
+#include "tdm/device.hpp"
 #include "tdm/integer.hpp"
+
+/// Define it as 1 for a checked build, in which a kernel stops at an index outside its tile.
+#ifndef TDM_CHECKED
+#define TDM_CHECKED 0
+#endif
 
 namespace tdm {
 namespace detail::inline TDM_TARGET {
@@ -99,6 +105,18 @@ struct layout_for<Rows, RowBytes, ElementBytes, padding_auto> {
                                   padded_layout<Rows, RowBytes, interval, interval == 0 ? 0 : 16>>;
 };
 
+/// In a checked build, stops the kernel unless `count` places from `index` on lie within `extent`.
+TDM_HOST_DEVICE void check_index([[maybe_unused]] int dimension, [[maybe_unused]] int index,
+                                 [[maybe_unused]] int extent, [[maybe_unused]] int count = 1) {
+#if TDM_CHECKED && TDM_DEVICE_PASS
+  if (index < 0 || index > extent - count) {
+    arch::fail("the index lies within the tile", __FILE__, __LINE__,
+               "the index of dimension %d is %d; it must be 0 to %d", dimension, index,
+               extent - count);
+  }
+#endif
+}
+
 template <class Tile>
 constexpr double element_count() {
   double count = 1;
@@ -151,6 +169,7 @@ class tile_buffer {
   template <class Vector>
   [[nodiscard]] TDM_HOST_DEVICE Vector read(int row, int column) const {
     static_assert(sizeof(Vector) <= 16, "tdm::tile_buffer: only 16 bytes are contiguous");
+    check_place<Vector>(row, column);
     Vector value;
     __builtin_memcpy(&value, __builtin_assume_aligned(bytes_ + offset(row, column), sizeof(Vector)),
                      sizeof(Vector));
@@ -160,6 +179,7 @@ class tile_buffer {
   template <class Vector>
   TDM_HOST_DEVICE void write(int row, int column, const Vector& value) {
     static_assert(sizeof(Vector) <= 16, "tdm::tile_buffer: only 16 bytes are contiguous");
+    check_place<Vector>(row, column);
     __builtin_memcpy(__builtin_assume_aligned(bytes_ + offset(row, column), sizeof(Vector)), &value,
                      sizeof(Vector));
   }
@@ -168,9 +188,18 @@ class tile_buffer {
   [[nodiscard]] TDM_HOST_DEVICE const unsigned char* data() const { return bytes_; }
 
  private:
+  template <class Vector>
+  TDM_HOST_DEVICE static void check_place(int row, int column) {
+    detail::check_index(0, row, rows);
+    detail::check_index(1, column, columns,
+                        static_cast<int>(detail::ceil_div(sizeof(Vector), sizeof(T))));
+  }
+
   template <class... Index>
-  TDM_HOST_DEVICE static constexpr unsigned offset_of(Index... index) {
+  TDM_HOST_DEVICE static unsigned offset_of(Index... index) {
     const int at[] = {static_cast<int>(index)...};
+    TDM_UNROLL
+    for (int dim = 0; dim < Tile::rank; ++dim) detail::check_index(dim, at[dim], Tile::extent(dim));
     int row = 0;
     TDM_UNROLL
     for (int dim = 0; dim + 1 < Tile::rank; ++dim) row = row * Tile::extent(dim) + at[dim];

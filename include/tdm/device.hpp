@@ -8,8 +8,10 @@
 
 #if TDM_HIP
 #include "tdm/arch/gfx1250/builtins.hpp"
+#include "tdm/arch/gfx1250/notes.hpp"
 #elif TDM_CUDA
 #include "tdm/arch/hopper/builtins.hpp"
+#include "tdm/arch/hopper/notes.hpp"
 #endif
 
 /// In a kernel: traps unless the condition holds. The simulator's report quotes the message, a

@@ -27,6 +27,7 @@ checker::checker(cluster& of)
       registers_(waves_.size(), register_checker(*of.shape.kernel)) {
   for (unsigned rank = 0; rank < volume(of.shape.cluster); ++rank)
     groups_.emplace_back(of.shape.lds_bytes);
+  if (of.owner.settings->stop_on_nan) nans_.emplace(of);
 }
 
 std::span<const byte_span> checker::spans_of(std::uint32_t mask,

@@ -3,7 +3,9 @@
 #pragma once
 
 #include "sim/check/global_history.hpp"
+#include "sim/check/lds_names.hpp"
 #include "sim/check/multicast.hpp"
+#include "sim/check/nan_tracer.hpp"
 #include "sim/check/registers.hpp"
 #include "sim/exec/cluster.hpp"
 
@@ -14,6 +16,9 @@ class checker {
   explicit checker(cluster& of);
 
   register_checker& registers_of(const wave& w) { return registers_[w.rank]; }
+  lds_names& names_of(const wave& w) { return groups_[w.group.rank].names; }
+  /// Null unless the user has asked for it.
+  nan_tracer* nans() { return nans_ ? &*nans_ : nullptr; }
 
   // Memory
 
@@ -95,6 +100,7 @@ class checker {
   struct group_state {
     explicit group_state(std::uint64_t bytes) : lds(bytes) {}
     shadow lds;
+    lds_names names;
     std::array<barrier_state, limits::named_barriers + 1> barriers;
     std::unordered_map<std::uint32_t, lds_signal> signals;
     std::uint32_t cluster_phase_signalled = 0;
@@ -123,6 +129,7 @@ class checker {
   std::deque<group_state> groups_;
   barrier_state cluster_barrier_;
   multicast_matcher multicasts_;
+  std::optional<nan_tracer> nans_;
   std::vector<byte_span> spans_;
   lanes<byte_span> lane_spans_{};
 };

@@ -114,13 +114,16 @@ bool reporter::is_new(std::string_view id, const instruction* one, const instruc
   return true;
 }
 
+bool reporter::allows(const finding& found) const {
+  return std::ranges::any_of(allowed_,
+                             [&](const suppression& entry) { return matches(entry, found); });
+}
+
 void reporter::add(finding found, bool stops) {
   std::set<std::string> lines;
   for (const site& where : found.sites) lines.insert(where.launch->name() + place_of(where));
   if (found.sites.empty()) lines.insert(found.message);
-  found.suppressed = !stops && std::ranges::any_of(allowed_, [&](const suppression& entry) {
-    return matches(entry, found);
-  });
+  found.suppressed = !stops && allows(found);
   const std::scoped_lock lock(mutex_);
   if (found.level == severity::error && !found.suppressed) ++errors_;
   if (!places_.insert(fmt::format("{} {}", found.id.name, fmt::join(lines, " "))).second) return;

@@ -55,6 +55,9 @@ class reporter {
   /// True the first time that it is asked about this pair of instructions.
   bool is_new(std::string_view id, const instruction* one, const instruction* other);
 
+  /// Whether the user has judged a finding like this one harmless.
+  [[nodiscard]] bool allows(const finding& found) const;
+
   /// Prints a finding to standard error, unless one with the same id and source lines was printed.
   /// One that `stops` the launch cannot be suppressed.
   void add(finding found, bool stops = false);

@@ -8,10 +8,6 @@
 namespace tdm::sim {
 namespace {
 
-std::string lds_range(const byte_span& span) {
-  return fmt::format("LDS bytes {} to {}", span.begin, span.begin + span.bytes - 1);
-}
-
 bool is_atomic(const access& each) {
   return each.kind == access_kind::atomic || each.kind == access_kind::arrival;
 }
@@ -98,6 +94,7 @@ void checker::record_lds(const wave& w, const access& now, std::span<const byte_
   wave_state& state = waves_[w.rank];
   const vector_clock& finished = state.known.finished;
   reporter& findings = *cluster_.owner.findings;
+  const lds_names& names = names_of(w);
   if (now.writes()) note_write(w);
   const auto ordered = [&](const access& earlier) {
     return finished.covers(earlier) || (earlier.slot() == now.slot() && !now.is_transfer());
@@ -107,9 +104,10 @@ void checker::record_lds(const wave& w, const access& now, std::span<const byte_
         const auto compare = [&](const access& earlier) {
           if (ordered(earlier) || !conflict(earlier, now)) return;
           if (!findings.is_new("lds", earlier.at, now.at)) return;
-          findings.add(was_overtaken(old, now, finished)
-                           ? refilled.between(now, earlier, lds_range(overlap))
-                           : classify_lds(earlier, now).between(earlier, now, lds_range(overlap)));
+          findings.add(
+              was_overtaken(old, now, finished)
+                  ? refilled.between(now, earlier, names.describe(overlap))
+                  : classify_lds(earlier, now).between(earlier, now, names.describe(overlap)));
         };
         // Waves may store the same value side by side, as Triton's do wherever a layout repeats an
         // element. The later stores are kept beside the first, and a reader may follow any of them.
@@ -136,7 +134,7 @@ void checker::record_lds(const wave& w, const access& now, std::span<const byte_
         } else if (now.kind != access_kind::write &&
                    findings.is_new("unwritten", now.at, nullptr)) {
           const std::scoped_lock lock(cluster_.owner.unwritten_mutex);
-          cluster_.owner.unwritten_reads.push_back(now.where(lds_range(overlap)));
+          cluster_.owner.unwritten_reads.push_back(now.where(names.describe(overlap)));
         }
         remember_replaced(old, fresh, now);
         fresh.write = now.kind == access_kind::write ? now : old.write;
@@ -170,7 +168,8 @@ void checker::check_stale_tiles() {
       const wave_state& loader = waves_[rank];
       if (loader.read_a_tile && loader.workgroup_barriers < reader.workgroup_barriers &&
           findings.is_new(stale.id.name, again.load.at, again.read.at)) {
-        findings.add(stale.between(again.load, again.read, lds_range(again.bytes)));
+        const lds_names& names = groups_[again.read.workgroup()].names;
+        findings.add(stale.between(again.load, again.read, names.describe(again.bytes)));
       }
     }
   }

@@ -139,6 +139,17 @@ llvm::StringRef section_named(const elf_file& file, llvm::StringRef name) {
   return {};
 }
 
+/// For a section that holds records of a 64-bit address and a string, padded to 8 bytes.
+std::map<std::uint64_t, std::string> texts_in(const elf_file& file, llvm::StringRef section) {
+  std::map<std::uint64_t, std::string> texts;
+  for (auto rest = section_named(file, section); rest.size() > 8;) {
+    const llvm::StringRef line = rest.drop_front(8).split('\0').first;
+    texts.emplace(llvm::support::endian::read64le(rest.data()), line.str());
+    rest = rest.substr(llvm::alignTo(8 + line.size() + 1, 8));
+  }
+  return texts;
+}
+
 kernel_info read_kernel(DocNode entry, const std::vector<symbol_info>& symbols,
                         std::string_view image) {
   kernel_info kernel;
@@ -270,14 +281,12 @@ void code_object::read_dynamic_lds() {
   }
 }
 
-// The section .tdm.traps holds records of a 64-bit address and a string, padded to 8 bytes.
 std::string code_object::trap_message(std::uint64_t address) const {
-  for (auto rest = section_named(reader_->file, ".tdm.traps"); rest.size() > 8;) {
-    const llvm::StringRef message = rest.drop_front(8).split('\0').first;
-    if (llvm::support::endian::read64le(rest.data()) == address) return message.str();
-    rest = rest.substr(llvm::alignTo(8 + message.size() + 1, 8));
-  }
-  return {};
+  return texts_in(reader_->file, ".tdm.traps")[address];
+}
+
+std::map<std::uint64_t, std::string> code_object::notes() const {
+  return texts_in(reader_->file, ".tdm.notes");
 }
 
 std::map<std::uint64_t, std::uint64_t> code_object::relocations() const {

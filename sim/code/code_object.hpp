@@ -82,6 +82,9 @@ class code_object {
   /// What the `s_trap` at this address was given to say. Empty if it has no message.
   [[nodiscard]] std::string trap_message(std::uint64_t address) const;
 
+  /// By address, what the kernels tell the simulator: text to print, and where their tiles lie.
+  [[nodiscard]] std::map<std::uint64_t, std::string> notes() const;
+
   /// The segments as they lie in memory, before relocation.
   [[nodiscard]] std::string_view image() const { return image_; }
   /// Writes the image to `place`, relocated for that address.

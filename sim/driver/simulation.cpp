@@ -117,6 +117,7 @@ io::process_request on_simulator(io::process_request request, const sim::options
   environment[names::device_model] = settings.device_model;
   environment[names::check] = settings.check ? "1" : "0";
   environment[names::lockstep] = settings.lockstep ? "1" : "0";
+  if (settings.stop_on_nan) environment[names::stop_on_nan] = "1";
   environment[names::count_conflicts] = settings.count_conflicts ? "1" : "0";
   environment[names::trace] = settings.trace ? "1" : "0";
   environment[names::record_descriptors] = settings.record_descriptors ? "1" : "0";

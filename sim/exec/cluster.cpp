@@ -20,6 +20,7 @@ int run_slice(wave& w) {
   const std::uint64_t polled = w.previous_reads;
   auto& counts = w.home.results.instructions;
   register_checker* const registers = w.home.checks ? &w.home.checks->registers_of(w) : nullptr;
+  nan_tracer* const nans = w.home.checks ? w.home.checks->nans() : nullptr;
   bool changed = false;
   // A poll must go all the way round, to be recognised again.
   const int most =
@@ -29,9 +30,11 @@ int run_slice(wave& w) {
     const instruction& current = *w.at;
     w.next = current.next;
     if (registers != nullptr) registers->before(w);
+    if (nans != nullptr) nans->before(w);
     current.run(w);
     if (w.state == wave::status::blocked) break;
     if (registers != nullptr) registers->after(w);
+    if (nans != nullptr) nans->after(w);
     changed = changed || w.had_effect;
     ++ran;
     ++w.time;

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "sim/check/checker.hpp"
 #include "sim/exec/operations.hpp"
 #include "sim/exec/packed_bits.hpp"
 
@@ -268,6 +269,8 @@ void move_lanes(wave& w, const memory_operation& op, std::uint32_t mask,
                 const lanes<unsigned char*>& places, const lanes<std::uint64_t>& addresses,
                 std::uint64_t space) {
   if (mask == 0) return;
+  nan_tracer* const nans = w.home.checks ? w.home.checks->nans() : nullptr;
+  if (nans != nullptr && op.kind != access_kind::read) nans->access(w, op, mask, addresses, space);
   if (op.kind == access_kind::write) {
     store(w, op, mask, places);
     // No other wave sees scratch, and a poll that is built at -O0 writes the same there each round.
@@ -279,6 +282,7 @@ void move_lanes(wave& w, const memory_operation& op, std::uint32_t mask,
   }
   if (op.kind == access_kind::read) {
     load(w, op, mask, places);
+    if (nans != nullptr) nans->access(w, op, mask, addresses, space);
     // A wide load is data. Its first lane tells one round of a loop from the next.
     for_each_lane(op.bytes <= 8 ? mask : mask & -mask, [&](int lane) {
       w.note_read(space + addresses[lane], lane_value(w, op.result, op.bytes, lane));

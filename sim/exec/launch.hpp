@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "sim/check/finding.hpp"
+#include "sim/check/printed_text.hpp"
 #include "sim/exec/program.hpp"
 #include "sim/exec/write_journal.hpp"
 #include "sim/options.hpp"
@@ -117,6 +118,7 @@ struct launch {
   std::mutex coherence{};
   std::mutex unwritten_mutex{};
   std::vector<site> unwritten_reads{};  ///< Of LDS, one for each instruction.
+  printed_text printed{};
 };
 
 /// Runs every cluster, spread over the cores.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "sim/check/notes.hpp"
 #include "sim/decode/registry.hpp"
 
 namespace tdm::sim {
@@ -79,6 +80,12 @@ const function_code* program::function_at(std::uint64_t address) {
     for (machine_instruction& code : disassemble(object_.processor(), lane_count, object_.image(),
                                                  symbol->address, symbol->size)) {
       place->second.instructions.push_back(decode_instruction(std::move(code)));
+    }
+    const std::map<std::uint64_t, std::string> notes = object_.notes();
+    for (instruction& each : place->second.instructions) {
+      const auto note = notes.find(each.code.address);
+      if (note == notes.end() || each.code.parsed.mnemonic != "s_nop") continue;
+      if (action noted = bind_note(note->second)) each.run = std::move(noted);
     }
     link(place->second);
   }

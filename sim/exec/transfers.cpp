@@ -29,6 +29,7 @@ void land(wave& w, const pending_transfer& transfer) {
       moved += run.bytes;
     }
   }
+  if (w.home.checks && w.home.checks->nans() != nullptr) w.home.checks->nans()->landed(w, transfer);
   const instruction* const waiting_at = std::exchange(w.at, transfer.at);
   for (const std::uint32_t barrier : transfer.arrivals)
     arrive_on_lds_barrier(w, barrier, 1, &transfer);

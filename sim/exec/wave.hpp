@@ -42,6 +42,12 @@ struct pending_transfer {
   std::shared_ptr<const knowledge> known{};
 };
 
+/// A value for each lane that a kernel has handed over, to be printed.
+struct noted_argument {
+  bool real;
+  lanes<std::uint64_t> bits;
+};
+
 struct wave {
   enum class status : std::uint8_t { ready, blocked, polling, ended };
 
@@ -132,6 +138,7 @@ struct wave {
   std::vector<lanes<std::uint32_t>> vgprs;
   std::array<int, 5> banks{};  ///< By `role`.
   std::vector<unsigned char> scratch;
+  std::vector<noted_argument> noted;
 
   std::array<std::uint32_t, counter_count> issued{};
   std::array<std::uint32_t, counter_count> waited{};  ///< How many of each are known to be done.

@@ -31,7 +31,7 @@ FLAGS = {"absent-on-a0": ["--device-model", "a0"], "endless-loop": ["--max-instr
 
 
 def report(name, twin="broken", *flags, status=1):
-    flags = [*flags, *FLAGS.get(name, [])]
+    flags = [*flags, *FLAGS.get(name, ["--stop-on-nan"] if name.startswith("nan-") else [])]
     return tdm_json("sim", *flags, "--", HAZARDS, name, twin, status=status, cwd=ROOT)
 
 
@@ -90,6 +90,46 @@ def test_advice_fits_the_fault():
     assert "s_wait_loadcnt 0" in found["fix"]
     (found,) = report("concurrent-launches.copy")["findings"]
     assert "hipMemcpyAsync on stream 2 reads bytes 0 to 127" in found["text"]
+
+
+def steps(name):
+    return [site["what"] for site in report(name)["findings"][0]["sites"]]
+
+
+def test_a_stored_nan_is_traced_to_where_it_came_from():
+    # The input has it at row 21, column 9, which is in the second step's tile.
+    loaded, read, computed, stored = steps("nan-stored")
+    assert f"loads it from offset {2 * (21 * 32 + 9)} of allocation 1" in loaded
+    assert "operand 1, slot 1, row 5, column 9" in read
+    assert computed.startswith("first computes")
+    assert "offset 10 of allocation 2" in stored
+    made, stored = report("nan-stored.made")["findings"][0]["sites"]
+    assert "score - peak" in source_line(made)
+    assert "async_store" in source_line(stored)
+    assert "perhaps nothing wrote there" in steps("nan-stored.fresh")[0]
+    assert steps("nan-stored.unwritten")[0].startswith("reads LDS bytes 28 to 29, which nothing")
+
+
+def test_a_stored_nan_is_a_fault_only_on_request():
+    assert tdm_json("sim", "--strict", "--", HAZARDS, "nan-stored", "broken")["findings"] == []
+    assert report("nan-stored", "broken", "--allow", "nan-stored", status=0)["suppressed"] == 1
+    assert "--no-check" in refusal("sim", "--stop-on-nan", "--no-check", "--", HAZARDS)
+    # Its cache has a NaN in every unused row, and it masks scores with infinities.
+    tdm("sim", "--stop-on-nan", "--", example("12_paged_attention"))
+
+
+def test_an_assertion_gives_its_condition_and_values():
+    (found,) = report("assertion")["findings"]
+    assert found["message"].endswith("false in lane 20: the value is 20, and half of it 10.0")
+    assert found["message"].startswith("`value < ")
+    (found,) = report("assertion.past-the-tile")["findings"]
+    assert "dimension 0 is 16; it must be 0 to 15" in found["message"]
+
+
+def test_a_race_in_a_ring_names_the_operand_and_the_slot():
+    assert steps("overwritten-while-stored.in-a-ring")[0].startswith(
+        "reads operand 1, slot 1, row 0, columns 0 to 31"
+    )
 
 
 def test_strict_makes_a_warning_fail():

@@ -40,6 +40,8 @@ struct tile_view {
     constexpr int row_bits = (Transposed ? PartRows : PartColumns) * element_bits<T>;
     static_assert(PartRows <= Rows && PartColumns <= Columns && row_bits % 8 == 0,
                   "tdm::subtile: it must fit in the tile, and its rows must be whole bytes");
+    detail::check_index(0, static_cast<int>(i), Rows / PartRows);
+    detail::check_index(1, static_cast<int>(j), Columns / PartColumns);
     const unsigned down = Transposed ? j * PartColumns : i * PartRows;
     const unsigned along = (Transposed ? i : j) * (row_bits / 8);
     return {data, first_row + down, first_byte + along, known_rows + arch::if_constant(down),
