@@ -6,9 +6,8 @@
 #include "tdm/runtime.hpp"
 
 #if TDM_GPU_COMPILER
-#include <algorithm>
 #include <concepts>
-#include <map>
+#include <vector>
 
 namespace tdm {
 inline namespace TDM_TARGET {
@@ -98,6 +97,26 @@ const void* entry_of() {
   }
 }
 
+/// Returns how many clusters the device holds at once. The runtime is asked once for each kernel,
+/// device and size of cluster.
+inline int prepare_once(const void* entry, const launch_config& config, int cluster, std::size_t static_lds) {
+  struct prepared {
+    const void* entry;
+    int device, cluster, resident;
+  };
+  // A thread launches few kernels, and a std::map would add a quarter of a second to each compile.
+  thread_local std::vector<prepared> known;
+  const int device = current_ordinal();
+  for (const prepared& each : known) {
+    if (each.entry == entry && each.device == device && each.cluster == cluster) return each.resident;
+  }
+  require_supported_device();
+  prepare_kernel(entry, config, current_device());
+  const int resident = resident_clusters(entry, config, cluster, static_lds, current_device());
+  if (resident != 0) known.push_back({entry, device, cluster, resident});
+  return resident;
+}
+
 /// The part of a launch that does not depend on the kernel's type.
 inline void launch_object(const void* entry, const void* kernel, int waves, std::size_t lds_bytes,
                           int cluster, bool clustered, const grid_config& grid) {
@@ -105,16 +124,8 @@ inline void launch_object(const void* entry, const void* kernel, int waves, std:
   require_range("cluster_size", cluster, 1, limits::max_cluster_size);
   const std::size_t dynamic_lds = arch::kernel_lds_is_dynamic ? lds_bytes : 0;
   launch_config config{1, waves, dynamic_lds, grid.stream, grid.overlap};
-  // The runtime is asked once for each device and size of cluster.
-  thread_local std::map<std::tuple<const void*, int, int>, int> known;
-  int& resident = known[{entry, current_ordinal(), cluster}];
-  if (resident == 0) {
-    require_supported_device();
-    prepare_kernel(entry, config, current_device());
-    resident = resident_clusters(entry, config, cluster, lds_bytes - dynamic_lds, current_device());
-  }
-  const auto count =
-      static_cast<unsigned>(grid.persistent ? std::min<std::int64_t>(grid.count, resident) : grid.count);
+  const int resident = prepare_once(entry, config, cluster, lds_bytes - dynamic_lds);
+  const auto count = static_cast<unsigned>(grid.persistent && resident < grid.count ? resident : grid.count);
   config.grid = clustered ? cluster_grid(count, cluster) : dim3(count);
   check_grid(config);
   void* arguments[] = {const_cast<void*>(kernel)};

@@ -5,8 +5,8 @@
 
 #if TDM_GPU_COMPILER
 #include <cstdio>
-#include <memory>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #if TDM_HIP
@@ -73,7 +73,20 @@ class device_array {
     void* memory = nullptr;
     check(TDM_RUNTIME(Malloc)(&memory, bytes()),
           "allocating " + std::to_string(bytes()) + " bytes");
-    data_.reset(static_cast<T*>(memory));
+    data_ = static_cast<T*>(memory);
+  }
+
+  // Not a std::unique_ptr, whose header takes a tenth of a kernel's time to compile.
+  device_array(device_array&& other) noexcept
+      : data_(std::exchange(other.data_, nullptr)), size_(other.size_) {}
+  device_array& operator=(device_array&& other) noexcept {
+    device_array taken(std::move(other));
+    std::swap(data_, taken.data_);
+    std::swap(size_, taken.size_);
+    return *this;
+  }
+  ~device_array() {
+    if (data_ != nullptr) static_cast<void>(TDM_RUNTIME(Free)(data_));
   }
 
   explicit device_array(const std::vector<T>& values) : device_array(values.size()) {
@@ -90,15 +103,12 @@ class device_array {
     return values;
   }
 
-  [[nodiscard]] T* data() const { return data_.get(); }
+  [[nodiscard]] T* data() const { return data_; }
   [[nodiscard]] std::size_t size() const { return size_; }
   [[nodiscard]] std::size_t bytes() const { return size_ * sizeof(T); }
 
  private:
-  struct release {
-    void operator()(T* memory) const { static_cast<void>(TDM_RUNTIME(Free)(memory)); }
-  };
-  std::unique_ptr<T, release> data_;
+  T* data_ = nullptr;
   std::size_t size_;
 };
 
