@@ -137,7 +137,7 @@ struct merge {
 /// A sequence of length 0 gives zeros.
 template <int HeadSize, int PageRows>
 void run(const problem& p, const cache& keys, const cache& values, tdm::stream_t stream = nullptr,
-         tdm::overlap overlap = tdm::overlap::launch) {
+         tdm::overlap overlap = tdm::overlap::none) {
   using pages = typename attend<HeadSize, PageRows>::pages;
   tdm::require_range("key_heads", p.key_heads, 1, p.heads);
   if (p.heads % p.key_heads != 0 || p.heads > 16 * p.key_heads)

@@ -74,7 +74,7 @@ def register(path: str) -> None:
     kernel = ctypes.CDLL(path).paged_attention
     kernel.restype = ctypes.c_char_p
 
-    def attend(q: Any, k: Any, v: Any, tables: Any, lengths: Any, overlap: bool = True) -> Any:
+    def attend(q: Any, k: Any, v: Any, tables: Any, lengths: Any, overlap: bool = False) -> Any:
         check(q, k, v, tables, lengths)
         (sequences, heads, size), (_, page_rows, key_heads, _) = q.shape, k.shape
         out = q.new_empty(q.shape)
@@ -97,7 +97,7 @@ def register(path: str) -> None:
         return out
 
     # As an operator, it can be captured in a graph and traced by torch.compile.
-    schema = "(Tensor q, Tensor k, Tensor v, Tensor tables, Tensor lengths, bool overlap=True)"
+    schema = "(Tensor q, Tensor k, Tensor v, Tensor tables, Tensor lengths, bool overlap=False)"
     operator = torch.library.custom_op(
         "example::paged_attention", attend, mutates_args=(), schema=schema + " -> Tensor"
     )

@@ -38,6 +38,9 @@ WINDOWS = {
 RING = "sizeof(ring<operands<view>, {}>)".format
 MMA = "mma(shared<fragment<float, 16, 16>>(), fragment<{}>{{}}, fragment<{}>{{}})".format
 IN_KERNELS = {
+    "sizeof(paged_window<int, tile<64, 32>, 24>)": "the rows of a page must divide",
+    "sizeof(paged_window<int, tile<64, 32>, 1>)": "a wave loads at most 32 pages",
+    "sizeof(paged_window<int, tile<64, 32>, 16, gather<32>>)": "it takes only padding_auto",
     RING("stages<9>"): "tdm::pipeline::stages: a ring has 2 to 8 slots",
     RING("stages<2>, stages<3>"): "may each be given once",
     RING("padding_auto"): "tdm::pipeline: unknown tag",
