@@ -57,8 +57,8 @@ class gathered_rows {
                         const void* buffer) {
     each_chunk<4, std::uint64_t>(at, target, [&](const chunk& one) TDM_INLINE {
       if (!one.moved || !one.exists) return;
-      __stwb(reinterpret_cast<uint4*>(one.global),
-             *reinterpret_cast<const uint4*>(static_cast<const char*>(buffer) + one.place));
+      *reinterpret_cast<uint4*>(one.global) =
+          *reinterpret_cast<const uint4*>(static_cast<const char*>(buffer) + one.place);
     });
   }
 
