@@ -95,6 +95,15 @@ class runtime_backend final : public backend {
     gemm::run(chosen, data, scratch, on);
   }
 
+  void run(const gemm::experts_plan& chosen, const gemm::arguments& data, const gemm::routing& routes,
+           gemm::workspace scratch, void* on) override {
+    gemm::run_experts(chosen, data, routes, scratch, on);
+  }
+
+  void quantise(const gemm::quantiser& how, const gemm::quantise_arguments& data, void* on) override {
+    gemm::quantise_on_device(how, data, on);
+  }
+
   std::vector<double> time(const std::vector<launcher>& rivals, int launches,
                            int replays) override {
     event start;

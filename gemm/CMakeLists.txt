@@ -1,15 +1,14 @@
 # The planner and the host's quantiser, which need no GPU compiler.
 add_library(tdm_gemm_host OBJECT
-  src/call.cpp src/cost.cpp src/cost_gfx1250.cpp src/cost_hopper.cpp src/describe.cpp src/plan.cpp
-  src/quantise.cpp src/shuffle.cpp src/tuning.cpp)
+  src/call.cpp src/cost.cpp src/cost_gfx1250.cpp src/cost_hopper.cpp src/describe.cpp src/experts_plan.cpp
+  src/limits.cpp src/names.cpp src/plan.cpp src/quantise.cpp src/shuffle.cpp src/tuning.cpp)
+# The planner rounds and takes roots a few thousand times, which these turn into single instructions.
+target_compile_options(tdm_gemm_host PRIVATE -fno-math-errno -fno-trapping-math)
 target_link_libraries(tdm_gemm_host PUBLIC tdm_io_text)
 
 foreach(arch IN LISTS TDM_ARCHES)
-  # One object for each format of src/prebuilt.hpp, so that they build in parallel.
-  set(formats 0 1)
   set(workarounds 1)
   if(arch STREQUAL "gfx1250")
-    set(formats 6 0 1 2 3 4 5)
     get_property(workarounds GLOBAL PROPERTY TDM_HIP_HAS_WORKAROUNDS)
   endif()
   set(kernels tdm_kernels_${arch})
@@ -20,10 +19,17 @@ foreach(arch IN LISTS TDM_ARCHES)
   _tdm_compile(${kernels} ${arch} src/run.hip "${object}" ${TDM_OWN_FLAGS_${arch}}
     -DTDM_COMPILER_HAS_WORKAROUNDS=${workarounds})
   target_sources(${kernels} PRIVATE "${object}")
-  foreach(format IN LISTS formats)
-    set(object "${CMAKE_CURRENT_BINARY_DIR}/format${format}.${arch}.o")
+  # src/prebuilt.hpp deals the formats out to these.
+  foreach(number RANGE 5)
+    set(object "${CMAKE_CURRENT_BINARY_DIR}/kernels${number}.${arch}.o")
     _tdm_compile(${kernels} ${arch} src/kernels.hip "${object}" ${TDM_OWN_FLAGS_${arch}}
-      -DTDM_FORMAT=${format})
+      -DTDM_OBJECT=${number})
+    target_sources(${kernels} PRIVATE "${object}")
+  endforeach()
+  foreach(number RANGE 1)
+    set(object "${CMAKE_CURRENT_BINARY_DIR}/experts${number}.${arch}.o")
+    _tdm_compile(${kernels} ${arch} src/experts.hip "${object}" ${TDM_OWN_FLAGS_${arch}}
+      -DTDM_OBJECT=${number})
     target_sources(${kernels} PRIVATE "${object}")
   endforeach()
 

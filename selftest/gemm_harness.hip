@@ -9,6 +9,7 @@
 #include "selftest/window_oracle.hpp"
 #include "tdm/gemm/shuffle.hpp"
 #include "tdm/numeric.hpp"
+#include "tdm/repack.hpp"
 #include "tdm/runtime.hpp"
 
 namespace tdm::selftest {
@@ -53,9 +54,11 @@ struct operand {
   operand(const gemm_case& c, bool is_a, std::mt19937& random) {
     const gemm::problem& p = c.problem;
     const gemm::input_format& f = p.inputs;
-    const bool scaled = f.scaled() && !(is_a && f.quantise_a);
+    const bool scaled = is_a ? f.has_a_scales() : f.scaled();
     const element_format format = is_a && f.quantise_a ? element_format::bf16 : is_a ? f.a : f.b;
-    const scale_format scale = is_a ? f.a_scale : f.b_scale;
+    // An f32 scale is drawn as an E4M3 one.
+    const bool f32_scales = f.b_scale == scale_format::f32;
+    const scale_format scale = f32_scales ? scale_format::e4m3 : is_a ? f.a_scale : f.b_scale;
     const int bits = bits_of(format);
     const std::vector<unsigned> elements = codes_where(bits, [&](unsigned code) {
       const double twice = std::abs(2 * element_value(format, code));
@@ -69,12 +72,19 @@ struct operand {
     const std::int64_t batches = !is_a && c.shared_weights ? 1 : p.batch;
     values.resize(batches * rows * p.k);
     bytes packed(values.size() * bits / 8);
-    bytes packed_scales;
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      if (scaled && i % f.block == 0) packed_scales.push_back(scales[random() % scales.size()]);
+    const std::int64_t block_rows = is_a ? 1 : f.block_rows;
+    const std::int64_t scale_rows = (rows + block_rows - 1) / block_rows;
+    const std::int64_t scale_columns = scaled ? (p.k + f.block - 1) / f.block : 0;
+    bytes packed_scales(batches * scale_rows * scale_columns);
+    for (std::uint8_t& code : packed_scales) code = scales[random() % scales.size()];
+    for (std::int64_t i = 0; i < std::ssize(values); ++i) {
       const unsigned code = elements[random() % elements.size()];
-      values[i] = static_cast<float>(element_value(format, code) *
-                                     (scaled ? scale_value(scale, packed_scales.back()) : 1));
+      values[i] = static_cast<float>(element_value(format, code));
+      if (const std::int64_t row = i / p.k; scaled) {
+        const std::int64_t scale_row = row / rows * scale_rows + row % rows / block_rows;
+        values[i] *= static_cast<float>(
+            scale_value(scale, packed_scales[scale_row * scale_columns + i % p.k / f.block]));
+      }
       for (int done = 0, skip = static_cast<int>(i * bits % 8); done < skip + bits; done += 8)
         packed[(i * bits + done) / 8] |= code << skip >> done;
     }
@@ -89,11 +99,24 @@ struct operand {
                     &by_rows[2 * i], 2);
       }
     }
+    if (!is_a && p.layout == gemm::input_layout::repacked) repack_fp4(packed);
     matrix = upload(packed, batches, kn ? p.k : rows, bits == 16 ? 2 : 1, c.input_gap,
                     shuffled && !is_a ? std::optional(weights) : std::nullopt);
     if (!scaled) return;
+    if (f32_scales) {
+      bytes floats(4 * packed_scales.size());
+      for (std::size_t i = 0; i < packed_scales.size(); ++i) {
+        const auto value = static_cast<float>(scale_value(scale, packed_scales[i]));
+        const std::size_t row = i / scale_columns;
+        const std::size_t transposed =
+            (row / rows * scale_columns + i % scale_columns) * rows + row % rows;
+        std::memcpy(&floats[4 * (is_a ? transposed : i)], &value, 4);
+      }
+      packed_scales = floats;
+    }
     scale_matrix = upload(
-        packed_scales, batches, rows, 1, c.input_gap,
+        packed_scales, batches, f32_scales && is_a ? scale_columns : scale_rows, f32_scales ? 4 : 1,
+        c.input_gap,
         shuffled ? std::optional(f.block == 32 ? scales_block32 : scales_block16) : std::nullopt);
   }
 

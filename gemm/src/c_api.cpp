@@ -1,13 +1,15 @@
 // The C interface, and the C++ calls of plain C++, for the target that TDM_GEMM_CHIP names.
 #include <cstring>
 
+#include "tdm/gemm/experts.hpp"
 #include "tdm/gemm/gemm.h"
-#include "tdm/gemm/gemm.hpp"
+#include "tdm/repack.hpp"
 
 using namespace tdm::gemm;
 using tdm::require_range;
 
 using own_library = library<tdm::target::TDM_GEMM_CHIP>;
+using own_experts = experts_library<tdm::target::TDM_GEMM_CHIP>;
 
 device_model tdm::gemm::current_device() { return own_library::current_device(); }
 
@@ -20,13 +22,19 @@ void tdm::gemm::quantise_on_device(const quantiser& how, const quantise_argument
   own_library::quantise_on_device(how, data, stream);
 }
 
+void tdm::gemm::run_experts(const experts_plan& chosen, const arguments& data, const routing& routes,
+                            workspace scratch, void* stream) {
+  own_experts::run(chosen, data, routes, scratch, stream);
+}
+
 struct tdm_gemm_library {
   decltype(&own_library::current_device) current_device;
   decltype(&own_library::run) run;
+  decltype(&own_experts::run) run_experts;
 };
 
 const tdm_gemm_library* TDM_GEMM_LIBRARY() {
-  static constexpr tdm_gemm_library calls{own_library::current_device, own_library::run};
+  static constexpr tdm_gemm_library calls{own_library::current_device, own_library::run, own_experts::run};
   return &calls;
 }
 
@@ -34,6 +42,11 @@ struct tdm_gemm_plan {
   const tdm_gemm_library* library;
   plan chosen;
   std::string description;
+};
+
+struct tdm_experts_plan {
+  const tdm_gemm_library* library;
+  experts_plan chosen;
 };
 
 namespace {
@@ -85,6 +98,43 @@ options options_of(const tdm_gemm_problem& p) {
   return how;
 }
 
+problem problem_of(const tdm_gemm_problem& p) {
+  require_range("output", p.output, TDM_BF16, TDM_F32);
+  require_range("gate", p.gate, TDM_GATE_NONE, TDM_GATE_INTERLEAVED);
+  if (int{p.preshuffled != 0} + int{p.b_is_kn != 0} + int{p.repacked != 0} > 1)
+    throw tdm::invalid_argument("several of preshuffled, b_is_kn and repacked are set; B has one layout");
+  return {p.m, p.n, p.k, p.batch == 0 ? 1 : p.batch,
+         format_named(p.format != nullptr ? p.format : "bf16"), static_cast<data_type>(p.output),
+         p.preshuffled != 0 ? input_layout::preshuffled
+         : p.b_is_kn != 0   ? input_layout::kn
+         : p.repacked != 0  ? input_layout::repacked
+                            : input_layout::row_major,
+         static_cast<gating>(p.gate)};
+}
+
+const tdm_gemm_library* library_of(const tdm_gemm_problem& p) {
+  return p.library != nullptr ? p.library : TDM_GEMM_LIBRARY();
+}
+
+arguments arguments_of(const tdm_gemm_arguments* given, data_type output) {
+  const tdm_gemm_arguments a = completed(given, "arguments");
+  require_range("scale_rule", a.scale_rule, TDM_SCALE_ROUND_UP, TDM_SCALE_EVEN);
+  require_range("activation", a.activation, TDM_ACTIVATION_NONE, TDM_ACTIVATION_GPT_OSS);
+  constexpr scale_rule rules[] = {scale_rule::round_up, scale_rule::ocp, scale_rule::even};
+  return {converted(a.a),
+          converted(a.b),
+          {a.c, or_dense(a.c_pitch), or_dense(a.c_batch_pitch)},
+          {a.bias, a.bias_has_output_type != 0 ? output : data_type::f32, a.bias_batch_pitch},
+          converted(a.a_scales),
+          converted(a.b_scales),
+          a.a_factor,
+          a.b_factor,
+          {rules[a.scale_rule], a.ties_away_from_zero != 0 ? tie_rule::away_from_zero : tie_rule::to_even},
+          a.has_alpha != 0 ? a.alpha : 1,
+          static_cast<activation>(a.activation),
+          converted(a.residual)};
+}
+
 }  // namespace
 
 tdm_status tdm_gemm_plan_create(const tdm_gemm_problem* problem, tdm_gemm_plan** plan) {
@@ -92,19 +142,9 @@ tdm_status tdm_gemm_plan_create(const tdm_gemm_problem* problem, tdm_gemm_plan**
     if (plan == nullptr) throw tdm::invalid_argument("plan is null");
     *plan = nullptr;
     const tdm_gemm_problem p = completed(problem, "problem");
-    require_range("output", p.output, TDM_BF16, TDM_F32);
-    require_range("gate", p.gate, TDM_GATE_NONE, TDM_GATE_INTERLEAVED);
-    if (p.preshuffled != 0 && p.b_is_kn != 0)
-      throw tdm::invalid_argument("preshuffled and b_is_kn are both set; B has one layout");
-    const tdm_gemm_library* const calls = p.library != nullptr ? p.library : TDM_GEMM_LIBRARY();
-    const auto chosen = make_plan(
-        {p.m, p.n, p.k, p.batch == 0 ? 1 : p.batch,
-         format_named(p.format != nullptr ? p.format : "bf16"), static_cast<data_type>(p.output),
-         p.preshuffled != 0 ? input_layout::preshuffled
-         : p.b_is_kn != 0   ? input_layout::kn
-                            : input_layout::row_major,
-         static_cast<gating>(p.gate)},
-        calls->current_device(), options_of(p));
+    const tdm::gemm::problem what = problem_of(p);
+    const tdm_gemm_library* const calls = library_of(p);
+    const auto chosen = make_plan(what, calls->current_device(), options_of(p));
     *plan = new tdm_gemm_plan{calls, chosen, describe(chosen)};
   });
 }
@@ -122,26 +162,49 @@ tdm_status tdm_gemm_run(const tdm_gemm_plan* plan, const tdm_gemm_arguments* arg
                         void* workspace, size_t workspace_size, void* stream) {
   return guarded([&] {
     if (plan == nullptr) throw tdm::invalid_argument("plan is null");
-    const tdm_gemm_arguments a = completed(arguments, "arguments");
-    require_range("scale_rule", a.scale_rule, TDM_SCALE_ROUND_UP, TDM_SCALE_EVEN);
-    constexpr scale_rule rules[] = {scale_rule::round_up, scale_rule::ocp, scale_rule::even};
-    const data_type bias_type =
-        a.bias_has_output_type != 0 ? plan->chosen.problem.output : data_type::f32;
-    require_range("activation", a.activation, TDM_ACTIVATION_NONE, TDM_ACTIVATION_GPT_OSS);
-    plan->library->run(plan->chosen,
-                       {converted(a.a),
-                        converted(a.b),
-                        {a.c, or_dense(a.c_pitch), or_dense(a.c_batch_pitch)},
-                        {a.bias, bias_type, a.bias_batch_pitch},
-                        converted(a.a_scales),
-                        converted(a.b_scales),
-                        a.a_factor,
-                        a.b_factor,
-                        {rules[a.scale_rule],
-                         a.ties_away_from_zero != 0 ? tie_rule::away_from_zero : tie_rule::to_even},
-                        a.has_alpha != 0 ? a.alpha : 1,
-                        static_cast<activation>(a.activation),
-                        converted(a.residual)},
-                       {workspace, workspace_size}, stream);
+    plan->library->run(plan->chosen, arguments_of(arguments, plan->chosen.problem.output), {workspace, workspace_size}, stream);
+  });
+}
+
+tdm_status tdm_repack_fp4(void* codes, size_t bytes) {
+  return guarded([&] {
+    if (codes == nullptr) throw tdm::invalid_argument("codes is null");
+    tdm::repack_fp4({static_cast<std::uint8_t*>(codes), bytes});
+  });
+}
+
+tdm_status tdm_experts_plan_create(const tdm_experts_problem* problem, const tdm_gemm_problem* product,
+                                   tdm_experts_plan** plan) {
+  return guarded([&] {
+    if (plan == nullptr) throw tdm::invalid_argument("plan is null");
+    *plan = nullptr;
+    const tdm_experts_problem e = completed(problem, "problem");
+    const tdm_gemm_problem given = completed(product, "product");
+    if (given.m != 0) tdm::refuse("product.m", given.m, "0; the tokens give the rows");
+    if (given.batch != 0) tdm::refuse("product.batch", given.batch, "0; the experts are the batches");
+    const auto p = problem_of(given);
+    const tdm_gemm_library* const calls = library_of(given);
+    *plan = new tdm_experts_plan{calls, make_experts_plan({e.tokens, e.top_k, e.experts, p.n, p.k, p.inputs, p.output, p.layout, p.gate, e.x_per_choice != 0, e.sums_choices != 0},
+                                                          calls->current_device(), options_of(given))};
+  });
+}
+
+void tdm_experts_plan_destroy(tdm_experts_plan* plan) { delete plan; }
+size_t tdm_experts_workspace_size(const tdm_experts_plan* plan) {
+  return plan != nullptr ? plan->chosen.workspace_bytes : 0;
+}
+
+tdm_status tdm_experts_run(const tdm_experts_plan* plan, const tdm_gemm_arguments* arguments,
+                           const tdm_routing* routing, void* workspace, size_t workspace_size, void* stream) {
+  return guarded([&] {
+    if (plan == nullptr) throw tdm::invalid_argument("plan is null");
+    const data_type output = plan->chosen.problem.output;
+    const tdm_routing r = completed(routing, "routing");
+    auto data = arguments_of(arguments, output);
+    data.b_factor_batch_pitch = r.b_factor_for_each_expert != 0 ? 1 : 0;
+    plan->library->run_experts(plan->chosen, data,
+                               {r.ids, r.ids_are_int64 != 0 ? index_type::int64 : index_type::int32, r.gates,
+                                r.gates_have_output_type != 0 ? output : data_type::f32},
+                               {workspace, workspace_size}, stream);
   });
 }

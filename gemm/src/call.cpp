@@ -1,5 +1,6 @@
 #include "tdm/gemm/call.hpp"
 
+#include "tdm/integer.hpp"
 #include "tdm/limits.hpp"
 
 namespace tdm::gemm {
@@ -22,26 +23,33 @@ stored_shape tiled(std::int64_t rows, std::int64_t bytes, std::int64_t r, std::i
   return {(rows + r - 1) / r, (bytes + q - 1) / q * q * r, 1, true};
 }
 
-void check_pointer(const std::string& name, const void* pointer, int alignment) {
+void check_pointer(std::string_view name, const void* pointer, int alignment) {
   const auto address = reinterpret_cast<std::uintptr_t>(pointer);
-  if (address == 0) throw invalid_argument(name + " is null; it must point to device memory");
+  if (address == 0)
+    throw invalid_argument(std::string(name) + " is null; it must point to device memory");
   if (address % alignment != 0)
-    refuse("the address of " + name, address, "a multiple of " + std::to_string(alignment));
+    refuse("the address of " + std::string(name), address,
+           "a multiple of " + std::to_string(alignment));
 }
 
 template <class Void>
-stored_matrix resolve(const std::string& name, const matrix<Void>& given, const stored_shape& shape,
+stored_matrix resolve(std::string_view name, const matrix<Void>& given, const stored_shape& shape,
                       std::int64_t batch) {
+  // A launch takes a few microseconds, so the field's name is put together only for a refusal.
+  const auto require = [&](const char* field, std::int64_t value, std::int64_t low,
+                           std::int64_t high) {
+    if (value < low || value > high) require_range(std::string(name) + field, value, low, high);
+  };
   check_pointer(name, given.data, shape.element_bytes);
   if (shape.shuffled && given.pitch != dense)
-    refuse(name + ".pitch", given.pitch, "left out for a preshuffled matrix");
+    refuse(std::string(name) + ".pitch", given.pitch, "left out for a preshuffled matrix");
   const std::int64_t pitch = given.pitch == dense ? shape.columns : given.pitch;
   // An input may repeat one row.
   if (pitch != 0 || !std::is_const_v<Void>)
-    require_range(name + ".pitch", pitch, shape.columns, limits::max_stride / shape.rows);
+    require(".pitch", pitch, shape.columns, limits::max_stride / shape.rows);
   const std::int64_t batch_pitch =
       given.batch_pitch == dense || batch == 1 ? pitch * shape.rows : given.batch_pitch;
-  require_range(name + ".batch_pitch", batch_pitch, 0, limits::max_stride / batch);
+  require(".batch_pitch", batch_pitch, 0, limits::max_stride / batch);
   return {given.data, {batch, shape.rows, shape.columns}, {batch_pitch, pitch}};
 }
 
@@ -56,12 +64,12 @@ void check_batches_apart(const stored_matrix& c, std::int64_t batch) {
   }
 }
 
-void check_extras(const problem& p, const arguments& data) {
+void check_extras(const problem& p, const arguments& data, std::int64_t batches) {
   if (data.bias.data != nullptr) {
     require_range("bias.type", static_cast<int>(data.bias.type), 0,
                   static_cast<int>(data_type::f32));
     check_pointer("bias", data.bias.data, size_of(data.bias.type));
-    require_range("bias.batch_pitch", data.bias.batch_pitch, 0, limits::max_stride / p.batch);
+    require_range("bias.batch_pitch", data.bias.batch_pitch, 0, limits::max_stride / batches);
   }
   require_range("the activation", static_cast<int>(data.activation), 0,
                 static_cast<int>(activation::gpt_oss));
@@ -72,14 +80,24 @@ void check_extras(const problem& p, const arguments& data) {
       (data.a_factor != nullptr || data.b_factor != nullptr || data.b_scales.data != nullptr)) {
     throw invalid_argument("scales or factors are given, but " + name_of(p.inputs) + " has none");
   }
-  if ((!scaled || p.inputs.quantise_a) && data.a_scales.data != nullptr) {
+  if (scaled && !p.inputs.microscaled() && p.inputs.b_scale != scale_format::e4m3 &&
+      (data.a_factor != nullptr || data.b_factor != nullptr)) {
+    throw invalid_argument("a factor is given, but " + name_of(p.inputs) + " has none; use alpha");
+  }
+  require_range("b_factor_batch_pitch", data.b_factor_batch_pitch, 0, limits::max_stride / batches);
+  if (!p.inputs.has_a_scales() && data.a_scales.data != nullptr) {
     throw invalid_argument("a_scales is given, but with " + name_of(p.inputs) + " A has none");
   }
 }
 
-}  // namespace
+/// The sizes in which an experts' GEMM differs from its product's problem.
+struct call_sizes {
+  std::int64_t a_rows, c_rows, b_batches;
+  std::size_t workspace_bytes;
+};
 
-call checked_call(const plan& chosen, const arguments& data, workspace scratch, void* stream) {
+call checked(const plan& chosen, const arguments& data, workspace scratch, void* stream,
+             const call_sizes& sizes) {
   const problem& p = chosen.problem;
   const input_format& f = p.inputs;
   const bool shuffled = p.layout == input_layout::preshuffled;
@@ -88,37 +106,73 @@ call checked_call(const plan& chosen, const arguments& data, workspace scratch, 
     const std::int64_t bytes = p.k * bits_of(format) / 8;
     return as_tiles ? tiled(rows, bytes, 16, 16) : stored_shape{rows, bytes};
   };
-  const auto scales = [&](std::int64_t rows) {
-    return shuffled ? tiled(rows, p.k / f.block, 32, 128 / f.block)
-                    : stored_shape{rows, p.k / f.block};
+  const auto scales = [&](std::int64_t rows, bool of_a) {
+    const std::int64_t blocks = integer::ceil_div(p.k, f.block);
+    if (f.b_scale == scale_format::f32)
+      return of_a ? stored_shape{blocks, rows, 4}
+                  : stored_shape{integer::ceil_div(rows, f.block_rows), blocks, 4};
+    return shuffled ? tiled(rows, blocks, 32, 128 / f.block) : stored_shape{rows, blocks};
   };
 
   call whole{chosen, data, scratch, stream};
-  whole.a = resolve("a", data.a, elements(p.m, f.quantise_a ? element_format::bf16 : f.a, false),
-                    p.batch);
+  whole.a =
+      resolve("a", data.a, elements(sizes.a_rows, f.quantise_a ? element_format::bf16 : f.a, false),
+              p.batch);
   whole.b = resolve(
       "b", data.b,
       p.layout == input_layout::kn ? stored_shape{p.k, p.n, 2} : elements(p.n, f.b, shuffled),
-      p.batch);
-  const stored_shape output{p.m, p.output_columns(), size_of(p.output)};
+      sizes.b_batches);
+  const stored_shape output{sizes.c_rows, p.output_columns(), size_of(p.output)};
   whole.c = resolve("c", data.c, output, p.batch);
   if (data.residual.data != nullptr)
     whole.residual = resolve("residual", data.residual, output, p.batch);
   if (data.residual.data == data.c.data &&
       (whole.residual.pitch[0] != whole.c.pitch[0] || whole.residual.pitch[1] != whole.c.pitch[1]))
     throw invalid_argument("the residual starts where C does; it must then have C's pitches too");
-  if (f.scaled()) whole.b_scales = resolve("b_scales", data.b_scales, scales(p.n), p.batch);
-  if (f.scaled() && !f.quantise_a)
-    whole.a_scales = resolve("a_scales", data.a_scales, scales(p.m), p.batch);
+  if (f.scaled())
+    whole.b_scales = resolve("b_scales", data.b_scales, scales(p.n, false), sizes.b_batches);
+  if (f.has_a_scales())
+    whole.a_scales = resolve("a_scales", data.a_scales, scales(p.m, true), p.batch);
   check_batches_apart(whole.c, p.batch);
-  check_extras(p, data);
-  if (chosen.workspace_bytes != 0) {
-    if (scratch.bytes < chosen.workspace_bytes) {
+  check_extras(p, data, sizes.b_batches);
+  if (sizes.workspace_bytes != 0) {
+    if (scratch.bytes < sizes.workspace_bytes) {
       refuse("the workspace's size", scratch.bytes,
-             "at least " + std::to_string(chosen.workspace_bytes) + " bytes");
+             "at least " + std::to_string(sizes.workspace_bytes) + " bytes");
     }
     check_pointer("the workspace", scratch.data, 16);
   }
+  return whole;
+}
+
+}  // namespace
+
+call checked_call(const plan& chosen, const arguments& data, workspace scratch, void* stream) {
+  const problem& p = chosen.problem;
+  return checked(chosen, data, scratch, stream, {p.m, p.m, p.batch, chosen.workspace_bytes});
+}
+
+call checked_call(const experts_plan& chosen, const arguments& data, const routing& routes,
+                  workspace scratch, void* stream) {
+  const experts_problem& p = chosen.problem;
+  require_range("tokens", p.tokens, 1, max_extent);
+  require_range("id_type", static_cast<int>(routes.id_type), 0,
+                static_cast<int>(index_type::int64));
+  require_range("gate_type", static_cast<int>(routes.gate_type), 0,
+                static_cast<int>(data_type::f32));
+  check_pointer("ids", routes.ids, routes.id_type == index_type::int64 ? 8 : 4);
+  if (p.sums_choices) {
+    check_pointer("gates", routes.gates, size_of(routes.gate_type));
+  } else if (routes.gates != nullptr) {
+    throw invalid_argument(
+        "gates are given, but the plan has no sum over choices; set sums_choices");
+  } else if (data.residual.data != nullptr) {
+    throw invalid_argument("a residual is given without gates; it is added to their sum");
+  }
+  call whole = checked(chosen.product, data, scratch, stream,
+                       {p.x_rows(), p.y_rows(), p.experts, chosen.workspace_bytes});
+  whole.experts = &chosen;
+  whole.routes = &routes;
   return whole;
 }
 

@@ -1,6 +1,8 @@
 // What the planner expects a plan to cost.
 #pragma once
 
+#include <array>
+
 #include "tdm/gemm/plan.hpp"
 
 namespace tdm::gemm::detail {
@@ -24,11 +26,15 @@ double longest_split(const plan& p);
 
 cost_parts on_gfx1250(const plan& p);
 cost_parts on_hopper(const plan& p);
-
-/// Of a launch without overlap.
 cost_parts estimate(const plan& candidate);
 
-/// Decides whether and how far the candidate overlaps the kernel ahead, and sets its cost.
-void settle_cost(plan& candidate);
+/// The totals under each `overlap`, in the order of that enumeration.
+std::array<double, 3> costs_on_hopper(const plan& p);
+
+/// For `plan::prefetched_steps`.
+int steps_to_prefetch(const plan& p);
+
+/// False for a tile, or a count of its columns, that never wins at such a problem.
+bool is_promising_on_hopper(const problem& p, const tiling& tile, int columns);
 
 }  // namespace tdm::gemm::detail

@@ -28,7 +28,7 @@ cost_parts on_gfx1250(const plan& p) {
   const double units = p.device.compute_units;
   const double rounds = std::ceil(static_cast<double>(p.workgroups()) / units);
   const double k = longest_split(p);
-  const double k_per_wmma = p.problem.inputs.scaled() ? 128 : 32;
+  const double k_per_wmma = p.problem.inputs.microscaled() ? 128 : 32;
 
   const double matrix = 8 * (t.m / 16.0) * (t.n / 16.0) * k / k_per_wmma / (t.waves_m * t.waves_n) +
                         step_cycles * k / t.k;

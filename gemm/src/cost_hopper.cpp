@@ -1,4 +1,4 @@
-// What a plan costs on Hopper.
+// What a plan costs on Hopper, under each kind of overlap.
 #include <algorithm>
 #include <cmath>
 
@@ -9,38 +9,81 @@
 namespace tdm::gemm::detail {
 namespace {
 
-/// Microseconds, fitted to the log of `tdm tune` on an H200. docs/benchmarks.md gives the method.
+/// Microseconds, fitted to times on an H200. docs/benchmarks.md gives the method.
 namespace fitted {
-constexpr double launch = 1.43;
-constexpr double multicast_start = 0.928;
-constexpr double further_round = 1.01;
-constexpr double further_tile = 0.023;
-constexpr double first_megabyte = 8.35;  // Until the first step's tiles are in.
-constexpr double wgmma_least = 0.0138;
-constexpr double wgmma_column = 0.000288;
-constexpr double unit_megabyte = 1.55;  // Into one compute unit.
-constexpr double box = 0.0628;
-constexpr double latency = 0.917;
-constexpr double l2_megabyte = 0.0517;
-constexpr double fused_l2_megabyte = 0.0926;
-constexpr double shared_weights = 0.279;
-constexpr double memory_megabyte = 0.118;
-constexpr double memory_latency = 0.198;
-constexpr double group_megabyte = 1.54;  // Into one group of compute units.
-constexpr double overlap = 3.46;         // The power of the norm that joins the limits.
-constexpr double store_kilosum = 0.101;
-constexpr double turned_kilosum = 0.092;
-constexpr double split_sector_megabyte = 0.383;
-constexpr double turned_fused = 0.0639;
-constexpr double output_megabyte = 0.14;
-constexpr double fused = 0.319;
-constexpr double fused_split = 0.00989;
-constexpr double fused_kilosum = 0.274;
-constexpr double overlay = 0.1;
-constexpr double second_launch = 1.07;
-constexpr double workspace_split = 0.128;
-constexpr double workspace_megabyte = 0.363;
+constexpr double launch = 1.28;
+constexpr double multicast_start = 0.975;
+constexpr double further_round = 1.41;
+constexpr double further_tile = 0.0159;
+constexpr double first_megabyte = 11.4;  // Until the first step's tiles are in.
+constexpr double wgmma_least = 0.00473;
+constexpr double wgmma_column = 0.000286;
+constexpr double unit_megabyte = 2.67;  // Into one compute unit.
+constexpr double box = 0.0602;
+constexpr double latency = 0.924;
+constexpr double l2_megabyte = 0.0678;
+constexpr double fused_l2_megabyte = 0.079;
+constexpr double shared_weights = 0.0684;
+constexpr double memory_megabyte = 0.0938;
+constexpr double memory_latency = 0.298;
+constexpr double group_megabyte = 1.5;   // Into one group of compute units.
+constexpr double store_kilosum = 0.114;  // For a thousand sums of a tile.
+constexpr double transposed_kilosum = 0.151;
+constexpr double split_sector_megabyte = 0.257;
+constexpr double transposed_fused = 0.0566;
+constexpr double output_megabyte = 0.0372;
+constexpr double fused = 0.314;
+constexpr double fused_split = 0.0016;
+constexpr double fused_kilosum = 0.324;
+constexpr double borrowed_inbox = 0.379;
+constexpr double second_launch = 1.76;
+constexpr double workspace_split = 0.0954;
+constexpr double workspace_megabyte = 0.404;
+// With overlap. A workgroup is early if it can start beside those of the kernel ahead.
+constexpr double overlapped_launch = 0.5;
+constexpr double early_launch = 0.495;
+constexpr double overlapped_workgroups = 0.0378;  // For one on every compute unit.
+constexpr double first_activations = 10.1;        // For a megabyte.
+constexpr double first_weights = 24.7;
+constexpr double late_cluster = 0.171;
+constexpr double overlapped_split = 0.00406;
+constexpr double overlapped_second_launch = 2.21;
+constexpr double stream_megabyte = 0.196;
+constexpr double stream_unit_megabyte = 25.4;
+// The shares of what is fetched early that count as done.
+constexpr double prefetch_gain = 0.305;
+constexpr double early_prefetch_gain = 0.0023;
+constexpr double preload_gain = 0.00726;
+constexpr double preload_steps = 0.146;
+// Factors on the costs without overlap.
+constexpr double overlapped_matrix = 1.39;
+constexpr double overlapped_loads = 1.17;
+constexpr double overlapped_waits = 0.694;
+constexpr double overlapped_groups = 0.455;
+constexpr double overlapped_memory = 1.51;
+constexpr double overlapped_fused = 0.635;
+constexpr double crowding = 0.755;  // Early workgroups double up while other compute units idle.
+constexpr double scattered_rows = 0.871;  // Neighbours no longer read the same weights at once.
+constexpr double scattered_fused_rows = 1.32;
+// Narrow weights, for a wave's 16 x 64 of them.
+constexpr double widen_fp8 = 0.0245;
+constexpr double widen_fp4 = 0.0229;
+constexpr double widen_repacked = 0.0179;
+constexpr double widen_e4m3_scales = 0.00187;
+constexpr double widen_row = 0.000223;
+constexpr double multiply_fp8 = 0.0065;
+constexpr double multiply_fp8_row = 0.000169;
+constexpr double lone_group = 0.705;  // A single group of waves cannot fill a compute unit.
+constexpr double narrow_start = 0.214;
+// A step of the tiles that stand in for unaligned operands.
+constexpr double unaligned_step = 1.51;
+constexpr double lone_unaligned_step = 1.82;
+constexpr double large_unaligned_step = 3.16;
 }  // namespace fitted
+
+/// A prefetch holds up the loads behind it, so it should be no more than memory delivers in the gap
+/// between two kernels.
+constexpr double prefetched_megabytes = 5;
 
 /// Clusters that fit with one workgroup to a compute unit. Those of more than two workgroups must
 /// lie within a group of 16 units, of which a chip of 132 can be relied on for seven and a half.
@@ -50,79 +93,224 @@ double resident_clusters(int units, int size) {
   return std::max(usable / 16 * (16 / size) + usable % 16 / size, 1);
 }
 
-/// The longest of several limits, and a part of the others.
-double joined(std::initializer_list<double> limits) {
-  double sum = 0;
-  for (const double each : limits) sum += std::pow(each, fitted::overlap);
-  return std::pow(sum, 1 / fitted::overlap);
+/// The planner does not know the pitches, and expects rows with no gaps.
+bool expects_unaligned_rows(const problem& p) {
+  return !p.inputs.scaled() && (p.k % 8 != 0 || (p.layout == input_layout::kn && p.n % 8 != 0));
 }
+
+/// Each of these alone would bound the main loop.
+struct loop_limits {
+  double matrix, loads, waits, l2, group, memory;
+
+  /// The longest, and a part of the others.
+  [[nodiscard]] double joined() const {
+    // The norm of power 3.5.
+    double powers = 0;
+    for (const double each : {matrix, loads, waits, l2, group, memory})
+      powers += each * each * each * std::sqrt(each);
+    return std::pow(powers, 1 / 3.5);
+  }
+
+  [[nodiscard]] const char* longest() const {
+    const double most = std::max({matrix, loads, waits, l2, group, memory});
+    return most == memory                ? "memory bandwidth"
+           : most == matrix              ? "the matrix units"
+           : most == l2 || most == group ? "L2 bandwidth"
+           : most == loads               ? "each compute unit's loads"
+                                         : "memory latency";
+  }
+};
+
+class hopper_model {
+ public:
+  explicit hopper_model(const plan& p)
+      : p_(p),
+        t_(p.tile),
+        a_megabytes_(1e-6 * row_bytes(p.problem.inputs, true)),
+        b_megabytes_(1e-6 * row_bytes(p.problem.inputs, false)),
+        groups_(static_cast<double>(p.workgroups())),
+        k_(longest_split(p)),
+        steps_(k_ / t_.k),
+        row_tiles_(std::ceil(static_cast<double>(p.problem.m) / p.rows)),
+        weights_(b_megabytes_ * static_cast<double>(p.problem.batch * p.problem.n * p.problem.k)),
+        borrows_(t_.m * t_.n * 4 > limits::max_own_inbox_bytes) {
+    const double lds = 1e6 * t_.stages * t_.k * (t_.m * a_megabytes_ + t_.n * b_megabytes_) +
+                       (p.fused && !borrows_ ? 4.0 * t_.m * t_.n + 8192 : 0);
+    resident_ = std::clamp(std::floor(226 * 1024 / lds), 1.0, t_.waves() > 5 ? 2.0 : 4.0);
+    const double each =
+        groups_ / p.cluster_size() / resident_clusters(p.device.compute_units, p.cluster_size());
+    tiles_each_ = std::ceil(each);
+    rounds_ = std::ceil(tiles_each_ / resident_);
+    early_ = std::clamp(resident_ / each - 1, 0.0, 1.0);
+    ring_ = groups_ / rounds_ * std::min<double>(t_.stages, steps_) * t_.k * p.columns *
+            b_megabytes_ / row_tiles_;
+    limits_ = limits_without_overlap();
+    finish_ = finish();
+  }
+
+  [[nodiscard]] cost_parts parts(overlap mode) const {
+    double start = (p_.peers_m * p_.peers_n > 1 ? fitted::multicast_start : 0) +
+                   (p_.problem.inputs.scaled() ? fitted::narrow_start : 0) +
+                   (rounds_ - 1) * (p_.fused ? fitted::further_round : fitted::further_tile);
+    const bool second_launch = p_.launches() == 2;
+    if (mode == overlap::none) {
+      return {start + fitted::launch + step_megabytes() * fitted::first_megabyte, limits_.joined(),
+              finish_ + (second_launch ? fitted::second_launch : 0), limits_.longest()};
+    }
+    const double preloads = mode == overlap::weights ? early_ : 0;
+    const double filled = groups_ / rounds_ / p_.device.compute_units;
+    start += std::lerp(fitted::overlapped_launch, fitted::early_launch, early_) +
+             filled * fitted::overlapped_workgroups +
+             t_.k * (p_.rows * a_megabytes_ * fitted::first_activations +
+                     p_.columns * b_megabytes_ * fitted::first_weights * (1 - preloads));
+    const double fetched = std::min(weights_, prefetched_megabytes) *
+                               (fitted::prefetch_gain + fitted::early_prefetch_gain * early_) +
+                           ring_ * preloads * fitted::preload_gain;
+    const double left = std::max(1 - fetched / weights_, 0.0);
+    const double crowded = resident_ > 1 && tiles_each_ == 1 ? 1 + fitted::crowding * filled : 1;
+    const double unloaded =
+        std::max(1 - preloads * fitted::preload_steps * std::min(t_.stages / steps_, 1.0), 0.0);
+    const loop_limits limits{
+        limits_.matrix * crowded * fitted::overlapped_matrix,
+        limits_.loads * crowded * unloaded * fitted::overlapped_loads,
+        limits_.waits * unloaded * fitted::overlapped_waits,
+        limits_.l2 *
+            (row_tiles_ > 1 ? p_.fused ? fitted::scattered_fused_rows : fitted::scattered_rows : 1),
+        limits_.group * left * fitted::overlapped_groups,
+        limits_.memory * left * fitted::overlapped_memory};
+    const double finish = finish_ * (p_.fused ? fitted::overlapped_fused : 1) +
+                          (second_launch ? fitted::overlapped_second_launch : 0) +
+                          (p_.fused ? (1 - early_) * fitted::late_cluster +
+                                          p_.splits * filled * fitted::overlapped_split
+                                    : 0);
+    // However well it overlaps, a chain of kernels cannot outrun memory, nor the path to one
+    // compute unit.
+    const double stream =
+        std::max(weights_ * fitted::stream_megabyte, tiles_each_ * k_ * p_.columns * b_megabytes_ /
+                                                         row_tiles_ * fitted::stream_unit_megabyte);
+    const double loop = limits.joined();
+    const double shortfall = std::max(stream - start - loop - finish, 0.0);
+    return {start, loop + 0.9 * shortfall, finish,
+            shortfall > 0 ? "memory bandwidth" : limits.longest()};
+  }
+
+ private:
+  [[nodiscard]] double step_megabytes() const {
+    return t_.k * (p_.rows * a_megabytes_ + p_.columns * b_megabytes_);
+  }
+
+  [[nodiscard]] double matrix_time() const {
+    const input_format& f = p_.problem.inputs;
+    if (expects_unaligned_rows(p_.problem)) {
+      return tiles_each_ * steps_ *
+             (t_.m > 16         ? fitted::large_unaligned_step
+              : tiles_each_ > 1 ? fitted::unaligned_step
+                                : fitted::lone_unaligned_step);
+    }
+    const double groups_of_waves = t_.waves_m * t_.waves_n / 4.0;
+    const double products = tiles_each_ * k_ / 16 * groups_of_waves;
+    if (!f.scaled())
+      return products *
+             std::max(fitted::wgmma_least, (t_.waves_m == 1 ? t_.m : t_.n) * fitted::wgmma_column);
+    const double widen = p_.problem.layout == input_layout::repacked ? fitted::widen_repacked
+                         : f.b == element_format::fp4                ? fitted::widen_fp4
+                                                                     : fitted::widen_fp8;
+    const double each =
+        f == formats::fp8_block
+            ? fitted::multiply_fp8 + t_.m * fitted::multiply_fp8_row
+            : widen + (f.block == 16 ? fitted::widen_e4m3_scales : 0) + t_.m * fitted::widen_row;
+    return products * each *
+           (1 + fitted::lone_group / groups_of_waves / std::min(tiles_each_, resident_));
+  }
+
+  [[nodiscard]] loop_limits limits_without_overlap() const {
+    // Neighbours that read the same weights at once cost L2 less. Those of a fused reduce never do.
+    const double weight_share = p_.fused || p_.problem.m <= t_.m ? 1 : fitted::shared_weights;
+    const double group_count = 7.5 * p_.device.compute_units / 132;
+    // Large clusters fill the groups unevenly, and the fullest group is the last to finish.
+    const int cluster = p_.cluster_size();
+    const double in_group =
+        cluster > 2 ? std::ceil(groups_ / cluster / group_count) * cluster : groups_ / group_count;
+    const double boxes = t_.k * 1e6 * (a_megabytes_ + b_megabytes_) / 256;
+    return {
+        .matrix = matrix_time(),
+        .loads =
+            tiles_each_ * steps_ * (step_megabytes() * fitted::unit_megabyte + boxes * fitted::box),
+        .waits =
+            rounds_ * steps_ / (t_.stages - (p_.problem.inputs.scaled() ? 0 : 1)) * fitted::latency,
+        .l2 = groups_ * k_ *
+              (a_megabytes_ * p_.rows / p_.peers_n +
+               b_megabytes_ * weight_share * p_.columns / p_.peers_m) *
+              (p_.fused ? fitted::fused_l2_megabyte : fitted::l2_megabyte),
+        .group = in_group * k_ * p_.columns * b_megabytes_ / row_tiles_ * fitted::group_megabyte,
+        // Memory is kept busy only by enough bytes in flight.
+        .memory = weights_ * (fitted::memory_megabyte + fitted::memory_latency / ring_)};
+  }
+
+  [[nodiscard]] double finish() const {
+    const double transposed = t_.waves_m == 1 ? 1 : 0;
+    const double kilosums = 1e-3 * t_.m * t_.n;
+    const double outputs =
+        1e-6 * static_cast<double>(p_.problem.batch * p_.problem.m * p_.problem.n);
+    const double stores =
+        rounds_ * kilosums * (fitted::store_kilosum + transposed * fitted::transposed_kilosum) /
+            (p_.fused ? p_.splits : 1) +
+        2 * outputs *
+            (fitted::output_megabyte + (p_.columns % 16 != 0 ? fitted::split_sector_megabyte : 0));
+    if (p_.fused) {
+      return stores + fitted::fused + p_.splits * fitted::fused_split +
+             (borrows_ ? fitted::borrowed_inbox : 0) +
+             tiles_each_ * kilosums *
+                 (fitted::fused_kilosum + transposed * fitted::transposed_fused) * (p_.splits - 1) /
+                 p_.splits;
+    }
+    return stores + (p_.launches() == 2 ? p_.splits * (fitted::workspace_split +
+                                                       4 * outputs * fitted::workspace_megabyte)
+                                        : 0);
+  }
+
+  const plan& p_;
+  const tiling& t_;
+  double a_megabytes_, b_megabytes_;  ///< Of one element.
+  double groups_, k_, steps_, row_tiles_;
+  double weights_;  ///< Megabytes.
+  bool borrows_;
+  double resident_;    ///< Workgroups that fit on a compute unit.
+  double tiles_each_;  ///< On the fullest compute unit.
+  double rounds_;
+  double early_;  ///< The share of workgroups that fit beside those of a like kernel ahead.
+  double ring_;   ///< Megabytes of weights that the rings hold together.
+  loop_limits limits_;
+  double finish_;
+};
 
 }  // namespace
 
-cost_parts on_hopper(const plan& p) {
-  const tiling& t = p.tile;
-  const auto groups = static_cast<double>(p.workgroups());
-  const bool weights_first = t.waves_m == 1;
-  const bool overlays = t.m * t.n * 4 > limits::max_own_inbox_bytes;
-  const double lds =
-      2.0 * t.stages * t.k * (t.m + t.n) + (p.fused && !overlays ? 4.0 * t.m * t.n + 8192 : 0);
-  const double tiles_each = std::ceil(groups / p.cluster_size() /
-                                      resident_clusters(p.device.compute_units, p.cluster_size()));
-  const double rounds = std::ceil(tiles_each / (lds < 113 * 1024 ? 2 : 1));
-  const double k = longest_split(p);
-  const double steps = k / t.k;
-  const double row_tiles = std::ceil(static_cast<double>(p.problem.m) / p.rows);
+cost_parts on_hopper(const plan& p) { return hopper_model(p).parts(p.overlap); }
 
-  const double width = weights_first ? t.m : t.n;
-  const double wgmma = std::max(fitted::wgmma_least, width * fitted::wgmma_column);
-  const double matrix = tiles_each * k / 16 * t.waves_m * t.waves_n / 4 * wgmma;
-  const double step_megabytes = 2e-6 * t.k * (p.rows + p.columns);
-  const double loads =
-      tiles_each * steps * (step_megabytes * fitted::unit_megabyte + t.k / 64.0 * fitted::box);
-  const double waits = rounds * steps / (t.stages - 1) * fitted::latency;
-  // Neighbours that read the same weights at once cost L2 less. Those of a fused reduce never do.
-  const double weight_share = p.fused || p.problem.m <= t.m ? 1 : fitted::shared_weights;
-  const double l2 = 2e-6 * groups * k *
-                    (1.0 * p.rows / p.peers_n + weight_share * p.columns / p.peers_m) *
-                    (p.fused ? fitted::fused_l2_megabyte : fitted::l2_megabyte);
-  // Memory is kept busy only by enough bytes in flight.
-  const double in_flight =
-      groups / rounds * std::min<double>(t.stages, steps) * 2e-6 * t.k * p.columns / row_tiles;
-  const double memory = 2e-6 * static_cast<double>(p.problem.batch * p.problem.n * p.problem.k) *
-                        (fitted::memory_megabyte + fitted::memory_latency / in_flight);
-  const double group_count = 7.5 * p.device.compute_units / 132;
-  // Large clusters fill the groups unevenly, and the fullest group is the last to finish.
-  const double in_group =
-      p.cluster_size() > 2 ? std::ceil(groups / p.cluster_size() / group_count) * p.cluster_size()
-                           : groups / group_count;
-  const double group = 2e-6 * in_group * k * p.columns / row_tiles * fitted::group_megabyte;
+std::array<double, 3> costs_on_hopper(const plan& p) {
+  const hopper_model model(p);
+  return {model.parts(overlap::none).total(), model.parts(overlap::launch).total(),
+          model.parts(overlap::weights).total()};
+}
 
-  const double start = fitted::launch + (p.peers_m * p.peers_n > 1 ? fitted::multicast_start : 0) +
-                       step_megabytes * fitted::first_megabyte +
-                       (rounds - 1) * (p.fused ? fitted::further_round : fitted::further_tile);
-  const double kilosums = 1e-3 * t.m * t.n;
-  const double outputs = 1e-6 * static_cast<double>(p.problem.batch * p.problem.m * p.problem.n);
-  double finish =
-      rounds * kilosums * (fitted::store_kilosum + (weights_first ? fitted::turned_kilosum : 0)) /
-          (p.fused ? p.splits : 1) +
-      2 * outputs *
-          (fitted::output_megabyte + (p.columns % 16 != 0 ? fitted::split_sector_megabyte : 0));
-  if (p.fused) {
-    finish += fitted::fused + p.splits * fitted::fused_split + (overlays ? fitted::overlay : 0) +
-              tiles_each * kilosums *
-                  (fitted::fused_kilosum + (weights_first ? fitted::turned_fused : 0)) *
-                  (p.splits - 1) / p.splits;
-  } else if (p.splits > 1) {
-    finish += fitted::second_launch +
-              p.splits * (fitted::workspace_split + 4 * outputs * fitted::workspace_megabyte);
+int steps_to_prefetch(const plan& p) {
+  const double step = 1e-6 * row_bytes(p.problem.inputs, false) * p.tile.k *
+                      static_cast<double>(p.problem.batch * p.problem.n * p.splits);
+  return static_cast<int>(std::lround(std::min(prefetched_megabytes / step, 64.0)));
+}
+
+bool is_promising_on_hopper(const problem& p, const tiling& tile, int columns) {
+  if (expects_unaligned_rows(p)) {
+    const tiling& stand_in = hopper_unaligned_tiles[p.m <= 48 ? 0 : 1];
+    return tile.m == stand_in.m && tile.n == stand_in.n && tile.k == stand_in.k &&
+           columns == tile.n;
   }
-  const double most = std::max({matrix, loads, waits, l2, group, memory});
-  const char* const limit = most == memory                ? "memory bandwidth"
-                            : most == matrix              ? "the matrix units"
-                            : most == l2 || most == group ? "L2 bandwidth"
-                            : most == loads               ? "each compute unit's loads"
-                                                          : "memory latency";
-  return {start, joined({matrix, loads, waits, l2, group, memory}), finish, limit};
+  if (p.inputs.scaled()) return true;
+  const bool fills_rows = tile.m < 2 * p.m || tile.m == 16 ||
+                          (tile.m == 64 && tile.n <= 32 && (p.m > 16 || p.n <= 256));
+  const bool few_row_tiles = p.m <= 4 * tile.m || tile.m >= 128 || p.n <= 512;
+  return fills_rows && few_row_tiles && 3 * columns > tile.n;
 }
 
 }  // namespace tdm::gemm::detail

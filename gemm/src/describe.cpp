@@ -1,11 +1,10 @@
-// Plans and formats in words.
+// Plans in words.
 #include <algorithm>
 #include <cmath>
 #include <iomanip>
 #include <sstream>
 
 #include "gemm/src/cost.hpp"
-#include "gemm/src/prebuilt.hpp"
 
 namespace tdm::gemm {
 
@@ -54,39 +53,6 @@ std::string explain(const plan& chosen) {
          << describe(all[i]) << '\n';
   }
   return text.str();
-}
-
-std::string name_of(const input_format& format) {
-  for (const auto& [name, known] : detail::prebuilt_formats) {
-    if (known == format) return std::string(name);
-  }
-  return std::string(format.quantise_a ? "bf16_" : "") + name_of(format.a) + "." +
-         name_of(format.a_scale) + "-" + name_of(format.b) + "." + name_of(format.b_scale) + "-" +
-         std::to_string(format.block);
-}
-
-input_format format_named(std::string_view name) {
-  std::string all;
-  for (const auto& [known, format] : detail::prebuilt_formats) {
-    if (known == name) return format;
-    all += (all.empty() ? "" : ", ") + std::string(known);
-  }
-  throw invalid_argument("the format is '" + std::string(name) + "'; it must be one of " + all);
-}
-
-data_type type_named(std::string_view name) {
-  for (const data_type type : {data_type::bf16, data_type::f16, data_type::f32}) {
-    if (name == name_of(type)) return type;
-  }
-  throw invalid_argument("the type is '" + std::string(name) + "'; it must be bf16, f16 or f32");
-}
-
-activation activation_named(std::string_view name) {
-  constexpr std::string_view names[] = {"none", "relu", "gelu", "gelu_tanh", "silu", "gpt_oss"};
-  const auto* const found = std::ranges::find(names, name);
-  if (found != std::end(names)) return static_cast<activation>(found - names);
-  throw invalid_argument("the activation is '" + std::string(name) +
-                         "'; it must be none, relu, gelu, gelu_tanh, silu or gpt_oss");
 }
 
 }  // namespace tdm::gemm

@@ -1,8 +1,10 @@
 #include "tdm/gemm/plan.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 #include "gemm/src/cost.hpp"
+#include "gemm/src/limits.hpp"
 #include "tdm/gemm/call.hpp"
 #include "tdm/gemm/detail/catalogue.hpp"
 #include "tdm/integer.hpp"
@@ -10,13 +12,11 @@
 namespace tdm::gemm {
 namespace {
 
-/// A multiple of every tile's depth, so that splits start at the same K under any tile.
-constexpr int invariant_k_unit = 256;
 /// The split count of a batch-invariant plan is the one that suits this M.
 constexpr std::int64_t invariant_m = 32;
-/// HIP counts a grid in threads, 32 bits to an axis.
-constexpr std::int64_t max_workgroups = (std::int64_t{1} << 24) - 1;
 
+using detail::invariant_k_unit;
+using detail::max_workgroups;
 using integer::ceil_div;
 
 std::size_t workspace_of(const plan& p) {
@@ -28,107 +28,128 @@ std::size_t workspace_of(const plan& p) {
   return p.workgroups() * p.tile.m * p.tile.n * sizeof(float);
 }
 
-void check_format(const problem& p, target chip) {
-  constexpr const char* rules[] = {nullptr,
-                                   TDM_GEMM_RULE_PLAIN,
-                                   (TDM_GEMM_RULE_BLOCK),
-                                   TDM_GEMM_RULE_FP4_SCALE,
-                                   TDM_GEMM_RULE_SAME_SCALE,
-                                   TDM_GEMM_RULE_QUANTISE};
-  if (const char* rule = rules[static_cast<int>(broken_rule(p.inputs))])
-    throw invalid_argument(rule);
-  if (!p.inputs.scaled()) {
-    if (p.layout == input_layout::preshuffled)
-      throw invalid_argument("only block-scaled formats can be preshuffled");
-    return;
-  }
-  if (p.layout == input_layout::kn)
-    throw invalid_argument("B can be [K,N] only in bf16 or f16; the format is " +
-                           name_of(p.inputs));
-  if (chip == target::hopper) {
-    throw invalid_argument("Hopper has no block-scaled matrix instruction, so it cannot run " +
-                           name_of(p.inputs) + "; use bf16 or f16 there, or the simulator");
-  }
-  if (p.k % p.inputs.block != 0)
-    refuse("K", p.k, "a multiple of the block, " + std::to_string(p.inputs.block));
-}
+/// What sets one plan for a problem apart from the others.
+struct choice {
+  const tiling* tile;
+  int rows, columns, k_unit;
+  int splits = 1;
+  bool fused = false;
+  int peers_m = 1, peers_n = 1;
+  /// Under each overlap, or under none where that is cheaper.
+  std::array<double, 3> costs{};
 
-void check(const problem& p, const device_model& device, const options& how) {
-  require_range("M", p.m, 1, max_extent);
-  require_range("N", p.n, 1, max_extent);
-  require_range("K", p.k, 1, max_extent);
-  require_range("batch", p.batch, 1, max_extent);
-  const std::int64_t most = max_elements / p.batch;
-  require_range("M * K", p.m * p.k, 1, most);
-  require_range("N * K", p.n * p.k, 1, most);
-  require_range("M * N", p.m * p.n, 1, most);
-  require_range("the output type", static_cast<int>(p.output), 0, static_cast<int>(data_type::f32));
-  require_range("compute_units", device.compute_units, 1, 65536);
-  require_range("split_k", how.split_k, 0, max_splits);
-  require_range("the layout", static_cast<int>(p.layout), 0, static_cast<int>(input_layout::kn));
-  require_range("the gate", static_cast<int>(p.gate), 0, static_cast<int>(gating::interleaved));
-  require_range("overlap", static_cast<int>(how.overlap), 0, static_cast<int>(overlap::weights));
-  if (p.gate != gating::none && p.n % 2 != 0) refuse("N", p.n, "even, with a gate");
-  check_format(p, device.chip);
-  if (how.partials != data_type::f32 && how.partials != data_type::bf16)
-    throw invalid_argument("partial sums must be f32 or bf16");
-  if (how.partials == data_type::bf16 && how.reduce == reduction::fused) {
-    throw invalid_argument(
-        "the fused reduce keeps its partial sums in f32; use the workspace for bf16");
-  }
-  if (!how.clusters && how.multicast == true)
-    throw invalid_argument("multicast needs clusters, which are switched off");
-  if (!device.clusters && how.multicast == true)
-    throw invalid_argument("multicast needs clusters, which this device does not have");
-  if (how.multicast == true && how.reduce == reduction::fused) {
-    throw invalid_argument("a cluster either multicasts or holds the fused reduce; ask for one");
-  }
-}
+  /// Choices with the same key add the same numbers in the same order.
+  [[nodiscard]] std::pair<int, int> sum_key() const { return {splits, splits == 1 ? 0 : k_unit}; }
+};
 
 class search {
  public:
   /// With `exact_splits`, only that count will do.
   search(const problem& what, const device_model& device, const options& how, int exact_splits)
-      : how_(how), exact_splits_(exact_splits), clusters_(how.clusters && device.clusters) {
-    base_.problem = what;
-    base_.device = device;
-    base_.partials = how.partials;
-    base_.asked = how;
+      : how_(how),
+        exact_splits_(exact_splits),
+        clusters_(how.clusters && device.clusters),
+        hopper_(device.chip == target::hopper) {
+    plan_.problem = what;
+    plan_.device = device;
+    plan_.partials = how.partials;
+    plan_.asked = how;
   }
 
-  std::vector<plan> run() {
-    for (const tiling& tile : detail::tiles_for(base_.device.chip, base_.problem.inputs.scaled(),
-                                                base_.problem.layout)) {
-      base_.tile = tile;
-      base_.k_unit = how_.batch_invariant ? invariant_k_unit : tile.k;
-      const bool evened = base_.device.chip == target::hopper;
-      const std::int64_t m = base_.problem.m;
-      base_.rows = evened ? static_cast<int>(ceil_div(m, ceil_div(m, tile.m))) : tile.m;
-      for (const int columns : evened&& base_.problem.layout != input_layout::kn
-                                   ? column_counts()
-                                   : std::vector{tile.n}) {
-        base_.columns = columns;
-        // The halves of a gate lie in different tiles, and so meet only in the workspace.
-        const bool can_fuse = clusters_ && base_.problem.gate != gating::halves;
-        if (how_.reduce != reduction::fused || !can_fuse) add_pipeline(false);
-        if (how_.reduce != reduction::workspace && can_fuse && how_.partials == data_type::f32)
-          add_pipeline(true);
-      }
+  /// On Hopper there are thousands of choices, so unless something is asked for, it weighs only the
+  /// promising ones.
+  std::optional<plan> best() {
+    const bool free = how_.kernel.empty() && how_.split_k == 0 && exact_splits_ == 0 &&
+                      how_.multicast != true && !how_.reduce;
+    if (hopper_ && free) enumerate(true);
+    if (found_.empty()) enumerate(false);
+    if (found_.empty()) return std::nullopt;
+    // The splits decide the bits, and so must not follow the overlap. They are those that do best
+    // with and without it together, each kind with its own best tile.
+    std::vector<choice> sums;
+    for (const choice& each : found_) {
+      auto same = std::ranges::find(sums, each.sum_key(), &choice::sum_key);
+      if (same == sums.end()) same = sums.insert(same, each);
+      for (std::size_t i = 0; i < each.costs.size(); ++i)
+        same->costs[i] = std::min(same->costs[i], each.costs[i]);
     }
-    // A count that was asked for is met as nearly as any kernel can.
-    const auto shortfall = [&](const plan& p) {
-      return how_.split_k == 0 ? 0 : how_.split_k - p.splits;
-    };
+    const auto key =
+        std::ranges::min(sums, {}, [&](const choice& c) {
+          return std::pair(shortfall(c), c.costs[0] * c.costs[0] * c.costs[1] * c.costs[2]);
+        }).sum_key();
+    return made(std::ranges::min(
+        found_, {}, [&](const choice& c) { return std::pair(c.sum_key() != key, cost(c)); }));
+  }
+
+  std::vector<plan> all() {
+    std::optional<plan> first = best();
+    if (!first) return {};
+    enumerate(false);
     std::ranges::stable_sort(found_, {},
-                             [&](const plan& p) { return std::pair(shortfall(p), p.cost); });
-    return std::move(found_);
+                             [&](const choice& c) { return std::pair(shortfall(c), cost(c)); });
+    const auto identity = [](const plan& p) {
+      return std::tie(p.tile, p.columns, p.splits, p.fused, p.peers_m, p.peers_n);
+    };
+    std::vector<plan> plans{*first};
+    for (const choice& each : found_) {
+      if (plan other = made(each); identity(other) != identity(*first))
+        plans.push_back(std::move(other));
+    }
+    return plans;
   }
 
  private:
+  /// A count that was asked for is met as nearly as any kernel can.
+  [[nodiscard]] int shortfall(const choice& c) const {
+    return how_.split_k == 0 ? 0 : how_.split_k - c.splits;
+  }
+  [[nodiscard]] double cost(const choice& c) const {
+    return c.costs[static_cast<int>(how_.overlap)];
+  }
+
+  const plan& with(const choice& c) {
+    plan_.tile = *c.tile;
+    std::tie(plan_.rows, plan_.columns, plan_.k_unit, plan_.splits, plan_.fused, plan_.peers_m,
+             plan_.peers_n) =
+        std::tie(c.rows, c.columns, c.k_unit, c.splits, c.fused, c.peers_m, c.peers_n);
+    return plan_;
+  }
+
+  plan made(const choice& c) {
+    plan whole = with(c);
+    whole.workspace_bytes = workspace_of(whole);
+    whole.cost = cost(c);
+    if (hopper_ && cost(c) < c.costs[0]) {
+      whole.overlap = how_.overlap;
+      whole.prefetched_steps = detail::steps_to_prefetch(whole);
+    }
+    return whole;
+  }
+
+  void enumerate(bool only_promising) {
+    found_.clear();
+    only_promising_ = only_promising;
+    const problem& p = plan_.problem;
+    const bool evened = hopper_ && !p.inputs.microscaled();
+    // The halves of a gate lie in different tiles, and so meet only in the workspace.
+    const bool can_fuse = clusters_ && p.gate != gating::halves;
+    for (const tiling& tile : detail::tiles_for(plan_.device.chip, p.inputs, p.layout)) {
+      if (only_promising && !detail::is_promising_on_hopper(p, tile, tile.n)) continue;
+      const int rows = evened ? static_cast<int>(ceil_div(p.m, ceil_div(p.m, tile.m))) : tile.m;
+      for (const int columns :
+           evened&& p.layout != input_layout::kn ? column_counts(tile) : std::vector{tile.n}) {
+        if (only_promising && !detail::is_promising_on_hopper(p, tile, columns)) continue;
+        const choice base{&tile, rows, columns, how_.batch_invariant ? invariant_k_unit : tile.k};
+        if (how_.reduce != reduction::fused || !can_fuse) add_pipeline(base, false, can_fuse);
+        if (how_.reduce != reduction::workspace && can_fuse && how_.partials == data_type::f32)
+          add_pipeline(base, true, true);
+      }
+    }
+  }
+
   /// How many of the tile's columns Hopper may use. Below these, a narrower tile does better.
-  [[nodiscard]] std::vector<int> column_counts() const {
-    const tiling& tile = base_.tile;
-    const std::int64_t n = base_.problem.n;
+  [[nodiscard]] std::vector<int> column_counts(const tiling& tile) const {
+    const std::int64_t n = plan_.problem.n;
     const int least = tile.waves_m > 1 ? tile.n - 8 : tile.n - 56;
     std::vector<int> counts;
     for (int columns = least; columns <= tile.n; columns += 8) {
@@ -138,75 +159,91 @@ class search {
     return counts;
   }
 
-  [[nodiscard]] std::vector<int> split_counts(bool fused) const {
-    const auto units = static_cast<int>(ceil_div(base_.problem.k, base_.k_unit));
+  template <class Use>
+  void each_split_count(const choice& base, bool fused, Use use) const {
+    const problem& p = plan_.problem;
+    const auto units = static_cast<int>(ceil_div(p.k, base.k_unit));
     const auto exists = [&](int splits) {
       return splits <= units &&
-             (!fused || splits == 1 || detail::has_fused(base_.device.chip, base_.tile, splits));
+             (!fused || splits == 1 ||
+              detail::has_fused(plan_.device.chip, p.inputs, *base.tile, splits));
     };
-    if (exact_splits_ != 0)
-      return exists(exact_splits_) ? std::vector{exact_splits_} : std::vector<int>{};
-    std::vector<int> counts;
-    for (int splits = how_.split_k; splits > 0 && counts.empty(); --splits) {
-      if (exists(splits)) counts.push_back(splits);
+    if (exact_splits_ != 0 || how_.split_k != 0) {
+      int splits = exact_splits_ != 0 ? exact_splits_ : how_.split_k;
+      while (exact_splits_ == 0 && !exists(splits)) --splits;
+      if (exists(splits)) use(splits);
+      return;
     }
-    if (how_.split_k != 0) return counts;
-    const std::int64_t tiles = base_.problem.batch * ceil_div(base_.problem.m, base_.rows) *
-                               ceil_div(base_.problem.n, base_.columns);
-    for (int splits = 1; splits <= 64; splits += splits < 16 ? 1 : 4) {
-      // Splitting further only queues work behind a chip that is already full.
-      const bool useful =
-          splits <= 2 || tiles * (splits - 1) < std::int64_t{3} * base_.device.compute_units;
-      if (exists(splits) && useful) counts.push_back(splits);
+    const std::int64_t tiles = p.batch * ceil_div(p.m, base.rows) * ceil_div(p.n, base.columns);
+    const std::int64_t chip = plan_.device.compute_units;
+    // Narrow weights want several workgroups on a compute unit.
+    const std::int64_t full = (p.inputs.scaled() ? 4 : only_promising_ ? 2 : 3) * chip;
+    // Splitting further only queues work behind a chip that is already full.
+    for (int splits = 1; splits <= 64 && (splits <= 2 || tiles * (splits - 1) < full);
+         splits += splits < 16 ? 1 : 4) {
+      const bool leaves_it_idle = 5 * tiles * splits < 2 * chip && 2 * splits < std::min(units, 16);
+      if (exists(splits) && !(only_promising_ && leaves_it_idle)) use(splits);
     }
-    return counts;
   }
 
-  void add_pipeline(bool fused) {
-    for (const int splits : split_counts(fused)) {
+  void add_pipeline(const choice& base, bool fused, bool can_fuse) {
+    const problem& p = plan_.problem;
+    each_split_count(base, fused, [&](int splits) {
       // One split needs no reduction, and is the same plan under either.
-      if (splits == 1 && fused && how_.reduce != reduction::fused) continue;
-      plan candidate = base_;
-      candidate.splits = splits;
-      candidate.fused = fused && splits > 1;
-      if (how_.multicast != true) add(candidate);
-      if (how_.multicast == false || !clusters_ || candidate.fused) continue;
+      if (splits == 1 && fused && how_.reduce != reduction::fused) return;
+      // With few rows, a second launch never beats a cluster.
+      if (only_promising_ && !fused && can_fuse && how_.partials == data_type::f32 && splits > 1 &&
+          splits <= 16 && p.m <= 32)
+        return;
+      choice next = base;
+      next.splits = splits;
+      next.fused = fused && splits > 1;
+      if (how_.multicast != true) add(next);
+      if (how_.multicast == false || !clusters_ || next.fused || (only_promising_ && p.m <= 128))
+        return;
       for (const auto& [m, n] : {std::pair{1, 2}, {2, 1}, {2, 2}, {1, 4}}) {
-        candidate.peers_m = m;
-        candidate.peers_n = n;
-        const bool filled = (m == 1 || base_.problem.m > base_.tile.m) &&
-                            (n == 1 || base_.problem.n > std::int64_t{n - 1} * base_.tile.n);
+        next.peers_m = m;
+        next.peers_n = n;
+        const bool filled =
+            (m == 1 || p.m > base.tile->m) && (n == 1 || p.n > std::int64_t{n - 1} * base.tile->n);
         const bool insisted = how_.multicast == true || !how_.kernel.empty();
-        if ((filled || insisted) && detail::has_multicast(base_.device.chip, base_.tile, m, n)) {
-          add(candidate);
-        }
+        if ((filled || insisted) &&
+            detail::has_multicast(plan_.device.chip, p.inputs, *base.tile, m, n))
+          add(next);
       }
-    }
+    });
   }
 
-  void add(plan candidate) {
+  void add(choice next) {
+    const plan& candidate = with(next);
     const problem& p = candidate.problem;
-    const bool hopper = candidate.device.chip == target::hopper;
     if (!how_.kernel.empty() && candidate.kernel_name() != how_.kernel) return;
-    if (candidate.workgroups() > max_workgroups) return;
-    if (hopper && candidate.fused) {
+    const std::int64_t workgroups = candidate.workgroups();
+    if (workgroups > max_workgroups) return;
+    if (hopper_ && candidate.fused) {
       // The clusters lie along the grid's y, in this tile and in the one that may stand in for it.
-      const tiling& other = detail::unaligned_tile_for(candidate);
+      const tiling& other =
+          p.inputs.microscaled() ? candidate.tile : detail::unaligned_tile_for(candidate);
       const std::int64_t clusters = p.batch * ceil_div(p.m, other.m) * ceil_div(p.n, other.n);
-      if (std::max(clusters, candidate.workgroups() / candidate.splits) > 65535) return;
+      if (std::max(clusters, workgroups / candidate.splits) > 65535) return;
     }
     if (candidate.launches() == 2 && p.batch * p.m * ceil_div(p.n, 128) > 4 * max_workgroups)
       return;
-    candidate.workspace_bytes = workspace_of(candidate);
-    detail::settle_cost(candidate);
-    found_.push_back(std::move(candidate));
+    if (hopper_) {
+      next.costs = detail::costs_on_hopper(candidate);
+      for (double& each : next.costs) each = std::min(each, next.costs[0]);
+    } else {
+      next.costs.fill(detail::on_gfx1250(candidate).total());
+    }
+    found_.push_back(next);
   }
 
   const options& how_;
   int exact_splits_;
-  bool clusters_;
-  plan base_;
-  std::vector<plan> found_;
+  bool clusters_, hopper_;
+  bool only_promising_ = false;
+  plan plan_;  ///< The problem, with the choice that was last looked at.
+  std::vector<choice> found_;
 };
 
 /// Every pipeline adds the same splits in the same order, so only their count must not follow M.
@@ -215,8 +252,13 @@ int invariant_splits(problem what, const device_model& device, const options& ho
   what.batch = 1;
   options any_kernel = how;
   any_kernel.kernel.clear();
-  const std::vector<plan> plans = search(what, device, any_kernel, 0).run();
-  return plans.empty() ? 1 : plans.front().splits;
+  const std::optional<plan> best = search(what, device, any_kernel, 0).best();
+  return best ? best->splits : 1;
+}
+
+search search_for(const problem& what, const device_model& device, const options& how) {
+  detail::check_limits(what, device, how);
+  return {what, device, how, how.batch_invariant ? invariant_splits(what, device, how) : 0};
 }
 
 }  // namespace
@@ -228,9 +270,7 @@ std::int64_t plan::workgroups() const {
 
 std::vector<plan> candidate_plans(const problem& what, const device_model& device,
                                   const options& how) {
-  check(what, device, how);
-  return search(what, device, how, how.batch_invariant ? invariant_splits(what, device, how) : 0)
-      .run();
+  return search_for(what, device, how).all();
 }
 
 plan with_tile(const plan& chosen, const tiling& tile) {
@@ -251,8 +291,7 @@ plan with_tile(const plan& chosen, const tiling& tile) {
 }
 
 plan make_plan(const problem& what, const device_model& device, const options& how) {
-  std::vector<plan> plans = candidate_plans(what, device, how);
-  if (!plans.empty()) return std::move(plans.front());
+  if (std::optional<plan> best = search_for(what, device, how).best()) return std::move(*best);
   if (!how.kernel.empty())
     throw invalid_argument("there is no kernel '" + how.kernel +
                            "' for this device, problem and options");

@@ -6,7 +6,26 @@
 
 namespace tdm::gemm {
 
+namespace {
+
+std::int64_t checked_fp8_blocks(const quantiser& how, const quantise_arguments& data) {
+  if (how.element != element_format::fp8)
+    throw invalid_argument(std::string("the element is ") + name_of(how.element) + "; with f32 scales it must be fp8");
+  if (how.factor != 1) refuse("the factor", how.factor, "1 with f32 scales");
+  require_range("the block", how.block, 1, whole_row);
+  require_range("block_rows", how.block_rows, 1, UINT16_MAX);
+  if (data.values == nullptr || data.elements == nullptr || data.f32_scales == nullptr)
+    throw invalid_argument("values, elements or f32_scales is null");
+  return integer::ceil_div(data.rows, how.block_rows) * integer::ceil_div(data.columns, how.block);
+}
+
+}  // namespace
+
 std::int64_t detail::checked_blocks(const quantiser& how, const quantise_arguments& data) {
+  require_range("columns", data.columns, 1, max_extent);
+  require_range("rows", data.rows, 1, max_elements / data.columns);
+  if (how.scale == scale_format::f32) return checked_fp8_blocks(how, data);
+  if (how.block_rows != 1) refuse("block_rows", how.block_rows, "1, except with f32 scales");
   if (how.element > element_format::fp4 || how.scale >= scale_format::none ||
       (how.block != 16 && how.block != 32)) {
     throw invalid_argument(TDM_GEMM_RULE_BLOCK);
@@ -17,8 +36,6 @@ std::int64_t detail::checked_blocks(const quantiser& how, const quantise_argumen
     refuse("the factor", how.factor, "1 with E8M0 scales");
   if (!std::isnormal(how.factor) || how.factor < 0)
     refuse("the factor", how.factor, "positive and finite");
-  require_range("columns", data.columns, 1, max_extent);
-  require_range("rows", data.rows, 1, max_elements / data.columns);
   if (data.columns % how.block != 0)
     refuse("columns", data.columns, "a multiple of the block, " + std::to_string(how.block));
   if (data.values == nullptr || data.elements == nullptr || data.scales == nullptr) {
@@ -29,7 +46,12 @@ std::int64_t detail::checked_blocks(const quantiser& how, const quantise_argumen
 
 void quantise(const quantiser& how, const quantise_arguments& data) {
   const std::int64_t blocks = detail::checked_blocks(how, data);
-  for (std::int64_t block = 0; block < blocks; ++block) detail::quantise_block(how, data, block);
+  for (std::int64_t block = 0; block < blocks; ++block) {
+    if (how.scale == scale_format::f32)
+      detail::quantise_fp8_block(how, data, block, 0, 1, [](std::uint32_t own) { return own; });
+    else
+      detail::quantise_block(how, data, block);
+  }
 }
 
 void dequantise_block(const quantiser& how, const std::uint8_t* elements, std::uint8_t scale,

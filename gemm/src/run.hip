@@ -22,11 +22,30 @@ struct quantise_kernel {
   std::int64_t blocks;
 };
 
-template <int... Index>
-bool run_if_prebuilt(const call& what, std::integer_sequence<int, Index...> /*all*/) {
-  return ((what.chosen.problem.inputs == detail::prebuilt_formats[Index].format &&
-           (detail::run_prebuilt<current_target, Index>(what), true)) ||
-          ...);
+/// A wave for each block, since an activation's quantiser stands between two GEMMs.
+struct quantise_fp8_kernel {
+  static constexpr int waves = 4;
+  struct storage {};
+
+  TDM_DEVICE void operator()(storage& /*lds*/, grid_place place) const {
+    for (std::int64_t block = place.index * waves + wave_id(); block < blocks;
+         block += std::int64_t{place.count} * waves) {
+      detail::quantise_fp8_block(
+          how, data, block, lane_id(), wave_size, [](std::uint32_t own) TDM_INLINE {
+            return wave_reduce(
+                own, [](std::uint32_t x, std::uint32_t y) TDM_INLINE { return x > y ? x : y; });
+          });
+    }
+  }
+
+  quantiser how;
+  quantise_arguments data;
+  std::int64_t blocks;
+};
+
+template <int... Object>
+bool run_if_prebuilt(const call& what, std::integer_sequence<int, Object...> /*all*/) {
+  return (detail::run_prebuilt<current_target, Object>(what) || ...);
 }
 
 }  // namespace
@@ -46,10 +65,8 @@ device_model library<Chip>::current_device() {
 template <target Chip>
 void library<Chip>::run(const plan& chosen, const arguments& data, workspace scratch,
                         void* stream) {
-  constexpr int formats =
-      arch::has_scaled_mma ? static_cast<int>(std::size(detail::prebuilt_formats)) : 2;
   if (!run_if_prebuilt(checked_call(chosen, data, scratch, stream),
-                       std::make_integer_sequence<int, formats>{})) {
+                       std::make_integer_sequence<int, detail::prebuilt_objects>{})) {
     throw invalid_argument(
         name_of(chosen.problem.inputs) +
         " has no prebuilt kernels; build them with run_as in tdm/gemm/kernels.hpp");
@@ -60,11 +77,28 @@ template <target Chip>
 void library<Chip>::quantise_on_device(const quantiser& how, const quantise_arguments& data,
                                        void* stream) {
   const std::int64_t blocks = detail::checked_blocks(how, data);
+  if (how.scale == scale_format::f32) {
+    const std::int64_t groups = integer::ceil_div(blocks, quantise_fp8_kernel::waves);
+    launch(quantise_fp8_kernel{how, data, blocks},
+           {integer::min<std::int64_t>(groups, 65536), static_cast<stream_t>(stream),
+            overlap::launch});
+    return;
+  }
   const std::int64_t groups =
       integer::min<std::int64_t>(integer::ceil_div(blocks, quantise_kernel::threads), 65536);
   launch(quantise_kernel{how, data, blocks}, {groups, static_cast<stream_t>(stream)});
 }
 
+template <target Chip>
+void experts_library<Chip>::run(const experts_plan& chosen, const arguments& data,
+                                const routing& routes, workspace scratch, void* stream) {
+  if (chosen.problem.tokens == 0) return;
+  const call what = checked_call(chosen, data, routes, scratch, stream);
+  if (!detail::run_prebuilt_experts<Chip, 0>(what) && !detail::run_prebuilt_experts<Chip, 1>(what))
+    throw invalid_argument("the plan was made for another device; make it with current_device()");
+}
+
 template struct library<current_target>;
+template struct experts_library<current_target>;
 
 }  // namespace tdm::gemm

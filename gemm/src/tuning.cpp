@@ -10,7 +10,7 @@ namespace tdm::gemm {
 namespace {
 
 // Each is in the order of its enumeration.
-const std::vector<std::string_view> layout_words{"row_major", "preshuffled", "kn"};
+const std::vector<std::string_view> layout_words{"row_major", "preshuffled", "kn", "repacked"};
 const std::vector<std::string_view> gate_words{"none", "halves", "interleaved"};
 
 const char* architecture(target chip) { return chip == target::hopper ? "sm_90" : "gfx1250"; }
@@ -62,14 +62,15 @@ bool same_problem(const problem& a, const problem& b) {
 
 /// Whether the name starts with the tile of a released kernel. Tiles are only ever added here.
 bool was_released(target chip, std::string_view kernel) {
-  constexpr std::string_view gfx1250[] = {"16x32x256",   "32x32x256",  "64x64x128",
-                                          "128x128x128", "256x256x64", "128x128x256"};
+  constexpr std::string_view gfx1250[] = {"16x32x256",  "32x32x256",   "64x64x128", "128x128x128",
+                                          "256x256x64", "128x128x256", "16x64x256", "64x128x256"};
   constexpr std::string_view hopper[] = {
-      "16x64x128",  "16x64x256", "32x64x128",  "32x64x256",  "48x64x128",  "96x64x128",
-      "160x64x64",  "64x16x256", "64x32x128",  "64x32x256",  "64x48x128",  "64x64x64",
-      "64x64x128",  "64x96x128", "64x128x128", "128x32x128", "128x48x128", "128x64x128",
-      "128x80x64",  "128x96x64", "128x112x64", "128x128x64", "128x160x64", "128x192x64",
-      "128x224x64", "128x256x64"};
+      "16x64x128",  "16x64x256",  "32x64x128",  "32x64x256",  "48x64x128",  "96x64x128",
+      "160x64x64",  "64x16x256",  "64x32x128",  "64x32x256",  "64x48x128",  "64x64x64",
+      "64x64x128",  "64x96x128",  "64x128x128", "128x32x128", "128x48x128", "128x64x128",
+      "128x80x64",  "128x96x64",  "128x112x64", "128x128x64", "128x160x64", "128x192x64",
+      "128x224x64", "128x256x64", "32x32x128",  "16x128x128", "16x128x256", "32x128x128",
+      "32x128x256", "64x64x256",  "64x256x256"};
   const std::string_view tile = kernel.substr(0, kernel.find('_'));
   const std::string_view rest = kernel.substr(tile.size());
   const bool known_variant = rest.empty() || rest == "_fused" || rest.starts_with("_multicast") ||

@@ -10,4 +10,5 @@
 #include "tdm/math/reduce.hpp"
 #include "tdm/math/scalar.hpp"
 #include "tdm/math/tile_product.hpp"
+#include "tdm/math/widen.hpp"
 #include "tdm/tdm.hpp"

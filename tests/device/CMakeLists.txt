@@ -6,7 +6,7 @@ foreach(arch IN LISTS TDM_ARCHES)
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
   tdm_own_kernels(${target} ${arch}
     rings_test.hip windows_test.hip window_tags_test.hip gemm_test.hip scaled_test.hip
-    fragments_test.hip mma_test.hip sources_test.hip debug_test.hip epilogue_test.hip launch_test.hip)
+    fragments_test.hip mma_test.hip sources_test.hip debug_test.hip epilogue_test.hip launch_test.hip experts_test.hip)
   if(arch STREQUAL "gfx1250")
     foreach(block 16 32)
       set(object "${CMAKE_CURRENT_BINARY_DIR}/combinations${block}.o")

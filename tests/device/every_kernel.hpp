@@ -10,9 +10,20 @@
 
 /// How many kernels the catalogue has, counted by hand from its tables. A kernel is a tile with no
 /// cluster, with multicast, or with the fused reduce; on gfx1250 that last is three kernels.
-inline std::size_t kernels_shipped(tdm::target chip, bool scaled, tdm::gemm::input_layout layout) {
-  if (chip == tdm::target::gfx1250) return scaled ? 2 + 2 + 2 * 3 : 5 + 5 + 4 * 3;
-  return layout == tdm::gemm::input_layout::kn ? 5 + 3 + 4 : 26 + 6 + 22;
+inline std::size_t kernels_shipped(tdm::target chip, const tdm::gemm::input_format& format,
+                                   tdm::gemm::input_layout layout) {
+  using namespace tdm::gemm;
+  const bool hopper = chip == tdm::target::hopper;
+  if (format.microscaled()) return hopper ? 1 + 1 : 2 + 2 + 2 * 3;
+  if (!format.scaled())
+    return !hopper ? 5 + 5 + 4 * 3 : layout == input_layout::kn ? 5 + 3 + 4 : 26 + 6 + 22;
+  const bool fp8 = format.b == element_format::fp8;
+  const std::size_t tiles = fp8 && format.block % 128 != 0           ? 1
+                            : !hopper                                ? 2
+                            : layout == input_layout::repacked       ? 5
+                            : fp8 && format.a != element_format::f16 ? 4
+                                                                     : 2;
+  return hopper ? 2 * tiles : tiles + 3;
 }
 
 /// On seeded ragged shapes, with K long enough to lap the ring. Each kernel runs in each way by
@@ -24,7 +35,7 @@ inline void expect_every_kernel_exact(
     const tdm::gemm::problem& fixed = {}) {
   using namespace tdm::gemm;
   const bool hopper = current_device().chip == tdm::target::hopper;
-  const data_type narrow = format == formats::f16 ? data_type::f16 : data_type::bf16;
+  const data_type narrow = format.a == element_format::f16 ? data_type::f16 : data_type::bf16;
   std::mt19937 random(11);
   std::set<std::pair<std::string, int>> seen;
   std::set<std::pair<std::string, int>> kernels;
@@ -44,10 +55,10 @@ inline void expect_every_kernel_exact(
       const auto ragged = [&](int whole) {
         return static_cast<std::int64_t>(whole + 1 + random() % 24);
       };
-      const int unit = format.scaled() ? format.block : 8;
+      const int unit = format.microscaled() ? format.block : format.scaled() ? 32 : 8;
       const int steps =
           std::max((each.tile.stages + 1) * (hopper ? std::min(each.splits, 2) : 1), each.splits);
-      // gfx1250 stores in one way alone, so its kernels take the four cases in turn.
+      // The simulator is slow, so there the kernels take the four cases in turn.
       const int first = hopper ? 0 : static_cast<int>(seen.size() % 4);
       for (int way = first; way < (hopper && fixed.m == 0 ? 4 : first + 1); ++way) {
         tdm::selftest::gemm_case c{
@@ -59,7 +70,7 @@ inline void expect_every_kernel_exact(
                         layout},
             .options = {.split_k = each.splits, .kernel = each.kernel_name()},
             .seed = static_cast<std::uint32_t>(random()),
-            .factors = format == formats::nvfp4};
+            .factors = format.b_scale == scale_format::e4m3};
         // TMA needs the rows of a [K,N] matrix aligned.
         if (way < 3 || random() % 2 == 0 || layout == input_layout::kn)
           c.problem.n = (c.problem.n + 7) / 8 * 8;
@@ -75,5 +86,5 @@ inline void expect_every_kernel_exact(
     }
   }
   if (fixed.m == 0)
-    EXPECT_EQ(kernels.size(), kernels_shipped(current_device().chip, format.scaled(), layout));
+    EXPECT_EQ(kernels.size(), kernels_shipped(current_device().chip, format, layout));
 }

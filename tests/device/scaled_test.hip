@@ -1,8 +1,11 @@
-// The prebuilt block-scaled kernels, and the quantiser on the device.
+// The prebuilt kernels for block-scaled formats and quantised weights, and the quantiser on the
+// device.
 #include <gtest/gtest.h>
 
 #include <limits>
+#include <numeric>
 
+#include "tdm/repack.hpp"
 #include "tdm/tdm.hpp"
 #include "tests/device/every_kernel.hpp"
 
@@ -66,7 +69,6 @@ TEST(Quantiser, TheDeviceGivesTheHostsBytes) {
   }
 }
 
-#if TDM_HIP
 class Scaled : public testing::TestWithParam<const char*> {};
 INSTANTIATE_TEST_SUITE_P(Formats, Scaled,
                          testing::Values("mxfp8", "mxfp4", "nvfp4", "mxfp8_mxfp4", "bf16_mxfp4"),
@@ -85,6 +87,141 @@ TEST_P(Scaled, BatchesPitchesAndOneBlock) {
   EXPECT_EQ(tdm::selftest::check_gemm(
                 {{1, 1, format.block, 2, format, data_type::f32, input_layout::preshuffled}}),
             "");
+}
+
+TEST(Quantiser, TheDeviceGivesTheHostsFp8BlocksWithRaggedEdges) {
+  const auto values = awkward_values(std::size_t{13} * 300, 127, false);
+  for (const int rows : {1, 8}) {
+    const quantiser how{element_format::fp8, scale_format::f32, 128, {}, 1, rows};
+    bytes elements(values.size());
+    std::vector<std::uint32_t> scales(std::size_t{3} * ((13 + rows - 1) / rows));
+    const device_array on_elements(elements);
+    const device_array on_scales(scales);
+    quantise(how, {values.data(), data_type::bf16, 13, 300, elements.data(), nullptr,
+                   reinterpret_cast<float*>(scales.data()), rows == 1});
+    quantise_on_device(
+        how, {device_array(values).data(), data_type::bf16, 13, 300, on_elements.data(), nullptr,
+              reinterpret_cast<float*>(on_scales.data()), rows == 1});
+    EXPECT_EQ(on_elements.to_host(), elements);
+    EXPECT_EQ(on_scales.to_host(), scales);
+  }
+}
+
+class Narrow : public testing::TestWithParam<const char*> {};
+INSTANTIATE_TEST_SUITE_P(Formats, Narrow,
+                         testing::Values("bf16+fp8_block", "bf16+fp8_row", "bf16+fp8_24x64",
+                                         "bf16+mxfp4", "bf16+nvfp4", "f16+fp8_block",
+                                         "f16+fp8_1x32", "f16+mxfp4", "f16+nvfp4", "fp8_block"),
+                         [](const auto& each) {
+                           std::string name = each.param;
+                           std::ranges::replace(name, '+', '_');
+                           return name;
+                         });
+
+/// Row-major, and repacked where that can be.
+std::vector<input_layout> layouts_of(const input_format& format, std::int64_t k) {
+  if (can_repack(current_device().chip, format, k))
+    return {input_layout::row_major, input_layout::repacked};
+  return {input_layout::row_major};
+}
+
+TEST_P(Narrow, EveryKernel) {
+  const input_format format = format_named(GetParam());
+  for (const input_layout layout : layouts_of(format, 32))
+    expect_every_kernel_exact(format, layout);
+}
+
+TEST_P(Narrow, OddSizesPitchesBatchesAndGates) {
+  const input_format format = format_named(GetParam());
+  const int unit = format.b == element_format::fp4 ? format.block : 1;
+  for (const int k : {unit, 37 * unit, unit == 1 ? 1043 : 2880}) {
+    for (const input_layout layout : layouts_of(format, k)) {
+      const gating gate = k == unit               ? gating::none
+                          : k < 1200 && k != 1043 ? gating::halves
+                                                  : gating::interleaved;
+      EXPECT_EQ(tdm::selftest::check_gemm(
+                    {.problem = {5, 142, k, 2, format, data_type::f32, layout, gate},
+                     .options = {.split_k = 3},
+                     .bias = data_type::f32,
+                     .input_gap = k == 2880 ? 0 : 3,
+                     .output_gap = 1,
+                     .activation = activation::relu}),
+                "");
+    }
+  }
+}
+
+/// Row n of B has code n in its first element and zeros after it, and A's first element is 1.
+std::vector<float> first_weights(const input_format& format, input_layout layout, bytes codes,
+                                 const void* scales) {
+  constexpr int k = 256;
+  const auto n = std::ssize(codes);
+  const int pitch = k * bits_of(format.b) / 8;
+  bytes rows(n * pitch);
+  for (std::int64_t row = 0; row < n; ++row) rows[row * pitch] = codes[row];
+  if (layout == input_layout::repacked) tdm::repack_fp4(rows);
+  std::vector<std::uint16_t> a(k);
+  a[0] = format.a == element_format::f16 ? 0x3c00 : 0x3f80;
+  const device_array<float> c(n);
+  run(make_plan({1, n, k, 1, format, data_type::f32, layout}, current_device(), {.split_k = 1}),
+      {.a = {device_array(a).data()},
+       .b = {device_array(rows).data()},
+       .c = {c.data()},
+       .b_scales = {scales}});
+  return c.to_host();
+}
+
+/// By the definition of OCP's E4M3.
+float e4m3_value(int code) {
+  const int exponent = code >> 3 & 15;
+  const float size = (code & 127) == 127
+                         ? NAN
+                         : std::ldexp(static_cast<float>(code % 8 + (exponent == 0 ? 0 : 8)),
+                                      std::max(exponent, 1) - 10);
+  return code < 128 ? size : -size;
+}
+
+void expect_same(float got, float wanted, const std::string& where) {
+  EXPECT_TRUE(got == wanted || (std::isnan(got) && std::isnan(wanted)))
+      << where << ": " << got << " for " << wanted;
+}
+
+TEST(Narrow, EveryFp8CodeUnderExtremeScales) {
+  bytes codes(256);
+  std::iota(codes.begin(), codes.end(), 0);
+  for (const input_format& wide : {formats::bf16, formats::f16}) {
+    for (const float scale : {0x1p-130F, 0.3F, 0x1p119F}) {
+      const auto got =
+          first_weights(with_weights(wide, weight_format::fp8_row), input_layout::row_major, codes,
+                        device_array(std::vector(256, scale)).data());
+      for (const int code : codes)
+        expect_same(got[code], e4m3_value(code) * scale, std::to_string(code));
+    }
+  }
+}
+
+TEST(Narrow, EveryFp4CodeUnderEveryScale) {
+  constexpr float sizes[] = {0, 0.5, 1, 1.5, 2, 3, 4, 6};
+  for (const char* name : {"bf16+mxfp4", "f16+mxfp4", "bf16+nvfp4", "f16+nvfp4"}) {
+    const input_format format = format_named(name);
+    const int in_row = 256 / format.block;
+    bytes codes(4096);
+    bytes scales(codes.size() * in_row, format.block == 32 ? 0x7f : 0x38);
+    for (int n = 0; n < 4096; ++n) {
+      codes[n] = n % 16;
+      scales[std::size_t{1} * n * in_row] = n / 16;
+    }
+    for (const input_layout layout : layouts_of(format, 256)) {
+      const auto got = first_weights(format, layout, codes, device_array(scales).data());
+      for (int n = 0; n < 4096; ++n) {
+        const float scale = format.block == 16 ? e4m3_value(n / 16)
+                            : n / 16 == 255    ? NAN
+                                               : std::ldexp(1.0F, n / 16 - 127);
+        expect_same(got[n], (n % 16 < 8 ? scale : -scale) * sizes[n % 8],
+                    name + (" " + std::to_string(n)));
+      }
+    }
+  }
 }
 
 TEST(Nvfp4, FactorsWhoseProductIsNoFloat) {
@@ -135,11 +272,5 @@ TEST(FusedQuantiser, GivesTheBitsOfQuantisingFirst) {
   }
   EXPECT_EQ(different.size(), 6);
 }
-#else
-TEST(Scaled, HopperRefuses) {
-  EXPECT_THROW(make_plan({16, 16, 128, 1, formats::mxfp4}, current_device()),
-               tdm::invalid_argument);
-}
-#endif
 
 }  // namespace

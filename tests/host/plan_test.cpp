@@ -5,7 +5,9 @@
 
 #include "io/file.hpp"
 #include "io/process.hpp"
+#include "tdm/gemm/experts.hpp"
 #include "tdm/gemm/tuning.hpp"
+#include "tdm/repack.hpp"
 
 namespace {
 
@@ -36,6 +38,44 @@ TEST(Plan, SeededShapesGetLegalPlans) {
       EXPECT_EQ(std::pair(p.launches(), p.workspace_bytes), std::pair(1, std::size_t{0}));
     }
   }
+}
+
+TEST(Plan, TheSplitsDoNotFollowTheOverlap) {
+  std::mt19937 random(5);
+  int other_kernels = 0;
+  for (int i = 0; i < 200; ++i) {
+    const auto up_to = [&](int most) { return static_cast<std::int64_t>(1 + random() % most); };
+    const problem what{up_to(200), 8 * up_to(600), 8 * up_to(1000)};
+    const plan serial = make_plan(what, h200, {.overlap = tdm::overlap::none});
+    for (const tdm::overlap mode : {tdm::overlap::launch, tdm::overlap::weights}) {
+      const plan other = make_plan(what, h200, {.overlap = mode});
+      EXPECT_EQ(other.splits, serial.splits);
+      EXPECT_TRUE(serial.splits == 1 || other.k_unit == serial.k_unit);
+      other_kernels += other.kernel_name() != serial.kernel_name() ? 1 : 0;
+    }
+    EXPECT_EQ(describe(candidate_plans(what, h200).front()), describe(make_plan(what, h200)));
+  }
+  EXPECT_GT(other_kernels, 0);
+}
+
+TEST(Repack, ItMovesEachBitToItsPlaceAndBack) {
+  std::vector<std::uint8_t> codes(16);
+  // The signs of codes 0 and 31, and the mantissa of code 10.
+  codes[0] = 0x08;
+  codes[15] = 0x80;
+  codes[5] = 0x01;
+  tdm::repack_fp4(codes);
+  EXPECT_THAT(codes,
+              ::testing::ElementsAre(0, 0x80, 0, 0, 0x08, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x40));
+  std::mt19937 random(6);
+  codes.resize(4096);
+  for (std::uint8_t& code : codes) code = random();
+  std::vector<std::uint8_t> twice = codes;
+  tdm::repack_fp4(twice);
+  tdm::unpack_fp4(twice);
+  EXPECT_EQ(twice, codes);
+  EXPECT_THAT([&] { tdm::repack_fp4(std::span(twice).first(24)); },
+              IsRefusedWith("is 24; it must be a multiple of 16"));
 }
 
 TEST(Plan, Gfx1250HasNoThinClusters) {
@@ -80,8 +120,18 @@ TEST(Plan, BadProblemsAreRefused) {
               IsRefusedWith("N * K is 549755813888"));
   EXPECT_THAT([] { make_plan({1, 1, 48, 1, formats::mxfp4}, mi450); },
               IsRefusedWith("K is 48; it must be a multiple of the block, 32"));
-  EXPECT_THAT([] { make_plan({1, 1, 64, 1, formats::mxfp4}, h200); },
-              IsRefusedWith("Hopper has no block-scaled"));
+  EXPECT_THAT(
+      [] {
+        make_plan(
+            {1, 1, 64, 1, format_named("bf16+mxfp4"), data_type::bf16, input_layout::repacked},
+            mi450);
+      },
+      IsRefusedWith("repacked only on Hopper"));
+  EXPECT_THAT([] { format_named("bf16+fp8_128x48"); }, IsRefusedWith("a multiple of 32"));
+  EXPECT_THAT([] { make_experts_plan({1, 1, 4097, 8, 8}, mi450); },
+              IsRefusedWith("experts is 4097; it must be 1 to 4096"));
+  EXPECT_THAT([] { make_experts_plan({1, 1, 2, 8, 32, formats::mxfp4}, mi450); },
+              IsRefusedWith("experts take bf16 or f16"));
   EXPECT_THAT([] { make_plan({1, 1, 1}, mi450, {.multicast = true, .clusters = false}); },
               IsRefusedWith("needs clusters"));
   EXPECT_THAT([] { make_plan({1, 1, 1}, mi450, {.kernel = "3x3x3"}); },

@@ -50,6 +50,8 @@ inline constexpr int column_lanes = wave_size / row_lanes;
 inline constexpr bool has_group_mma = TDM_CUDA;
 /// The matrix unit applies block scales. Otherwise `mma` widens the elements and applies them.
 inline constexpr bool has_scaled_mma = !TDM_CUDA;
+/// FP4 is widened by shifts and masks, which `repack_fp4` makes fewer. Otherwise by an instruction.
+inline constexpr bool reads_repacked_fp4 = TDM_CUDA;
 
 }  // namespace arch::inline TDM_TARGET
 }  // namespace tdm

@@ -114,6 +114,14 @@ inline constexpr bool group_mma_reads =
 template <fragment_type Operand>
 inline constexpr bool group_mma_reads<Operand, Operand> = true;
 
+/// It takes FP8 only if both operands are such tiles.
+template <class Operand, class View = typename view_type<Operand>::type>
+inline constexpr bool group_mma_reads_fp8 =
+    arch::has_group_mma && std::is_same_v<typename View::element, fp8_e4m3> &&
+    View::layout::swizzle_bytes == 128 && !View::is_transposed;
+template <fragment_type Operand>
+inline constexpr bool group_mma_reads_fp8<Operand, Operand> = false;
+
 constexpr bool is_group_width(int rows) { return rows <= 128 || (rows <= 256 && rows % 32 == 0); }
 
 }  // namespace detail::inline TDM_TARGET
@@ -203,9 +211,11 @@ TDM_DEVICE void mma(Sums& sums, const scaled_operand<A, ScalesA>& a,
 /// Whether `group_mma` runs on its own for these operands, reading LDS while the waves go on: on
 /// Hopper, for bf16 or f16 under `padding_auto` with rows that are a multiple of 128 bytes. N is
 /// then up to 128, or a multiple of 32 up to 256, and a transposed view has a multiple of 64 rows.
+/// It is also true for two such tiles of `fp8_e4m3` that are not transposed. Their sums keep only
+/// 14 bits, so add them to others in f32 after every 128 elements of K.
 template <mma_operand A, lds_tile B>
 inline constexpr bool group_mma_is_async =
-    detail::group_mma_reads<A> && detail::group_mma_reads<B> &&
+    ((detail::group_mma_reads<A> && detail::group_mma_reads<B>) || (detail::group_mma_reads_fp8<A> && detail::group_mma_reads_fp8<B>)) &&
     detail::is_group_width(detail::view_type<B>::type::rows);
 
 /// `mma` by a group of four waves, 4g to 4g + 3, which all give the same `b`. Each has 16 x N sums.
@@ -228,7 +238,7 @@ TDM_DEVICE void group_mma(Sums& sums, const A& a, const B& b) {
     static_assert(
         Left::rows == (lds_tile<A> ? 64 : 16) && std::is_same_v<typename Left::element, T>,
         "tdm::group_mma: a must have b's type, and 16 rows as a fragment or 64 in LDS");
-    static_assert(Left::columns % 32 == 0,
+    static_assert(Left::columns * sizeof(T) % 64 == 0,
                   "tdm::mma: K must be a multiple of 64 bytes; pad it with zeros");
     detail::check_shapes<Sums, fragment<T, 16, Left::columns>, decltype(right)>();
     arch::group_unit<T>::multiply(sums.registers, left, right);

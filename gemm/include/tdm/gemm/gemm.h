@@ -39,7 +39,7 @@ const tdm_gemm_library* tdm_gemm_hopper(void);
 typedef struct {
   size_t size;
   int64_t m, n, k, batch;
-  const char* format; /* "bf16" if null; or "f16", "mxfp8", "mxfp4", "nvfp4", ... */
+  const char* format; /* "bf16" if null; or "f16", "mxfp4", "fp8_block", "bf16+nvfp4", ... */
   int output;         /* tdm_data_type */
   int preshuffled;
   int reduce;    /* tdm_reduction */
@@ -52,6 +52,7 @@ typedef struct {
   int b_is_kn;                     /* non-zero: B is [K,N] */
   int gate;                        /* tdm_gating */
   int overlap;                     /* tdm_overlap */
+  int repacked; /* non-zero: B went through tdm_repack_fp4 */
 } tdm_gemm_problem;
 
 typedef struct {
@@ -90,6 +91,38 @@ const char* tdm_gemm_plan_description(const tdm_gemm_plan* plan);
 
 tdm_status tdm_gemm_run(const tdm_gemm_plan* plan, const tdm_gemm_arguments* arguments,
                         void* workspace, size_t workspace_size, void* stream);
+
+/* Reorders MXFP4 or NVFP4 weights in host memory, in place, for Hopper. See tdm/repack.hpp. */
+tdm_status tdm_repack_fp4(void* codes, size_t bytes);
+
+/* The experts' GEMM, which experts.hpp describes. */
+typedef struct {
+  size_t size;
+  int64_t tokens, top_k, experts;
+  int x_per_choice; /* non-zero: X is [tokens, top_k, K] */
+  int sums_choices; /* non-zero: the call gives gates, and Y is [tokens, N] */
+} tdm_experts_problem;
+
+typedef struct {
+  size_t size;
+  const void* ids; /* [tokens, top_k] of int32_t */
+  int ids_are_int64;
+  const void* gates; /* [tokens, top_k] of float */
+  int gates_have_output_type;
+  int b_factor_for_each_expert; /* otherwise all share one */
+} tdm_routing;
+
+typedef struct tdm_experts_plan tdm_experts_plan;
+
+/* `product` gives N, K, the formats and the options. Its m and batch must be 0. */
+tdm_status tdm_experts_plan_create(const tdm_experts_problem* problem, const tdm_gemm_problem* product,
+                                   tdm_experts_plan** plan);
+void tdm_experts_plan_destroy(tdm_experts_plan* plan);
+size_t tdm_experts_workspace_size(const tdm_experts_plan* plan);
+
+/* The batches of b, of its scales and of the bias are the experts. */
+tdm_status tdm_experts_run(const tdm_experts_plan* plan, const tdm_gemm_arguments* arguments,
+                           const tdm_routing* routing, void* workspace, size_t workspace_size, void* stream);
 
 /* Why the calling thread's last failed call failed. */
 const char* tdm_last_error(void);

@@ -10,7 +10,7 @@ namespace tdm::gemm {
 /// A pitch that is left at this is that of a matrix with no gaps.
 inline constexpr std::int64_t dense = -1;
 
-/// Row-major device memory. Pitches count elements, but bytes for block-scaled elements and scales.
+/// Row-major device memory. Pitches count elements, but bytes for those of 6 and 4 bits.
 /// An input whose `batch_pitch` is 0 is shared by all batches.
 template <class Void>
 struct matrix {
@@ -43,7 +43,9 @@ struct arguments {
   gemm::activation activation = gemm::activation::none;
   /// Of C's shape and type, or null for none. It may be C itself; a pitch of 0 repeats one row.
   matrix<const void> residual{};
-  reserved_space<8> reserved{};
+  /// 1 if each batch has a `b_factor` of its own, as experts have.
+  std::int64_t b_factor_batch_pitch = 0;
+  reserved_space<7> reserved{};
 };
 
 /// Device memory that the caller owns, aligned to 16 bytes. Its contents never matter. Calls that

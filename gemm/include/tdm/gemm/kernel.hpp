@@ -4,6 +4,7 @@
 #include "tdm/gemm/epilogue/standard.hpp"
 #include "tdm/gemm/inputs/block_scaled.hpp"
 #include "tdm/gemm/inputs/dense.hpp"
+#include "tdm/gemm/inputs/narrow.hpp"
 #include "tdm/gemm/reducer/cluster.hpp"
 #include "tdm/gemm/reducer/workspace.hpp"
 #include "tdm/gemm/schedule/tiled.hpp"
@@ -36,8 +37,8 @@ class kernel {
   using tile = typename Inputs::tile;
   using sums_type = typename Inputs::accumulator;
   using reduction = typename Reducer::template state<sums_type>;
-  using destination =
-      output<typename Inputs::narrow, Inputs::has_factors, sums_type::quads, Epilogue>;
+  using destination = output<typename Inputs::narrow, Inputs::has_factors, sums_type::quads,
+                             Epilogue, routing_schedule<Schedule>>;
   using writer = typename destination::writer;
 
   template <class... Tags>
@@ -71,6 +72,7 @@ class kernel {
                              ", and this one has another tile; use with_tile");
     if constexpr (!std::is_same_v<Epilogue, standard_epilogue>) require_no_standard_epilogue(what);
     const kernel whole(what, epilogue);
+    if constexpr (routing_schedule<Schedule>) whole.schedule_.before_launch(what);
     tdm::launch(whole, {whole.schedule_.count(), static_cast<stream_t>(what.stream), chosen.overlap,
                         Schedule::persistent, chosen.cluster_size()});
     whole.reducer_.after_launch(what, epilogue);
@@ -78,6 +80,10 @@ class kernel {
 
   TDM_DEVICE void operator()(storage& lds, grid_place place) const {
     if (thread_id() == 2 * wave_size) inputs_.prefetch_arguments();
+    if constexpr (routing_schedule<Schedule>) {
+      wait_for_previous_kernel();
+      if (place.index >= items()) return;
+    }
     // The first load is what all wait for. While the producers work out what to load, the other
     // waves can set up the barriers, and learn their place afterwards.
     const bool needs_item_now = !arch::latency_bound_output || tile::producers == 0 ||
@@ -108,30 +114,43 @@ class kernel {
     writer early;
     const auto begin = [&]() TDM_INLINE {
       if constexpr (prepares) early = writer(output_, item);
+      if constexpr (Computes && requires { inputs_.prefetch_item(item); })
+        inputs_.prefetch_item(item);
       if constexpr (Computes) reduce.begin();
     };
     begin();
-    start(pipe, item, typename Inputs::weights{});
+    if constexpr (!routing_schedule<Schedule>) start(pipe, item, typename Inputs::weights{});
     // Only now, so that no more than one kernel is waiting to start.
     if (releases_) release_next_kernel();
     while (true) {
-      if constexpr (prepares) early.template stage<sums_type>(lds.column_values[0].at);
       sums_type sums;
-      pipe.template run_async<Inputs::reads>(
-          steps_of(item),
-          [&](const auto&... tiles) TDM_INLINE -> decltype(inputs_.multiply(sums, tiles...)) {
-            if constexpr (Computes) inputs_.multiply(sums, tiles...);
-          },
-          [&]() TDM_INLINE {
-            if constexpr (Computes) sums.finish();
-          });
+      if constexpr (Computes && requires { inputs_.begin(sums, item); }) inputs_.begin(sums, item);
+      if constexpr (prepares) early.template stage<sums_type>(lds.column_values[0].at);
+      multiply<Computes>(pipe, sums, steps_of(item));
       reduce.finish(sums, std::bool_constant<Computes>{},
                     [&]() TDM_INLINE { return prepares ? early : writer(output_, item); });
       place.index += place.count;
-      if (!Schedule::persistent || place.index >= schedule_.count()) return;
+      if (!Schedule::persistent || place.index >= items()) return;
       item = schedule_.item(place.index, place.rank);
       inputs_.with_sources(item, [&](const auto&... from) TDM_INLINE { pipe.reset(from...); });
       begin();
+    }
+  }
+
+  template <bool Computes>
+  TDM_DEVICE void multiply(ring& pipe, sums_type& sums, int steps) const {
+    const auto step = [&](const auto&... tiles)
+                          TDM_INLINE -> decltype(inputs_.multiply(sums, tiles...)) {
+      if constexpr (Computes) inputs_.multiply(sums, tiles...);
+    };
+    const auto finish = [&]() TDM_INLINE {
+      if constexpr (Computes) sums.finish();
+    };
+    if constexpr (requires { requires Inputs::finishes_each_step; }) {
+      pipe.run(steps, step);
+      finish();
+    } else {
+      pipe.template run_async<Inputs::reads>(steps, step, finish);
     }
   }
 
@@ -171,6 +190,13 @@ class kernel {
           "alpha, a bias, an activation, a gate or a residual is given, but the kernel has an "
           "epilogue of its own; apply them there");
     }
+  }
+
+  [[nodiscard]] TDM_DEVICE int items() const {
+    if constexpr (routing_schedule<Schedule>)
+      return schedule_.items();
+    else
+      return schedule_.count();
   }
 
   TDM_DEVICE static int steps_of(const work_item& item) {

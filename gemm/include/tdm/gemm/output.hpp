@@ -30,7 +30,8 @@ struct output_matrix {
             0,
             p.output,
             what.data.a_factor,
-            what.data.b_factor};
+            what.data.b_factor,
+            what.data.b_factor_batch_pitch};
   }
 
   /// The workspace, with a matrix for each split.
@@ -56,6 +57,16 @@ struct output_matrix {
   /// NVFP4's per-tensor factors, which finish a sum before the epilogue sees it.
   const float* a_factor = nullptr;
   const float* b_factor = nullptr;
+  std::int64_t b_factor_batch_pitch = 0;
+
+  /// In a double, since the product of the two may lie outside the range of a float.
+  template <int Count>
+  TDM_DEVICE void apply_factors(quad (&sums)[Count], int batch) const {
+    if (a_factor == nullptr && b_factor == nullptr) return;
+    const double factor = (a_factor != nullptr ? double{*a_factor} : 1) *
+                          (b_factor != nullptr ? b_factor[batch * b_factor_batch_pitch] : 1);
+    each_sum(sums, [&](float sum) TDM_INLINE { return static_cast<float>(sum * factor); });
+  }
 
   /// Whether every row is made of aligned vectors of so many elements.
   [[nodiscard]] bool has_vectors_of(int count) const {
@@ -66,10 +77,11 @@ struct output_matrix {
 
 /// An output and its epilogue, as a kernel's argument. `Narrow` is the 16-bit type that the output
 /// usually has, `Scaled` says whether there can be factors, and `Quads` is how many a lane writes.
+/// With `Scatters`, a tile's rows go where the item's `rows_of_c` say, whatever its batch.
 ///
 /// All cases go through `writer::write`. For the usual ones the compiler makes a copy of it with
 /// the choices already made, since a short kernel would else spend a tenth of its time there.
-template <class Narrow, bool Scaled, int Quads, class Epilogue>
+template <class Narrow, bool Scaled, int Quads, class Epilogue, bool Scatters = false>
 class output {
   enum usual_case : std::uint8_t { unaligned, general, plain_narrow, plain_f32, brief_narrow };
   static constexpr bool large = Quads > 16;
@@ -104,7 +116,9 @@ class output {
       tile_ = {item.batch, item.rows.first, item.columns.first,
                min(item.rows.count, to.rows - item.rows.first),
                min(item.columns.count, to.columns - item.columns.first)};
-      const int matrix = to.splits == 0 ? item.batch : item.batch * to.splits + item.split;
+      if constexpr (Scatters) tile_.row_list = item.rows_of_c;
+      const int batch = Scatters ? 0 : item.batch;
+      const int matrix = to.splits == 0 ? batch : batch * to.splits + item.split;
       corner_ = static_cast<char*>(to.data) + (matrix * to.batch_pitch + tile_.row * to.pitch +
                                                (tile_.column >> (gated() ? 1 : 0))) *
                                                   size_of(to.type);
@@ -186,6 +200,14 @@ class output {
         return false;
     }
 
+    template <class Int>
+    [[nodiscard]] TDM_DEVICE auto row_offset(int row, Int pitch) const {
+      if constexpr (Scatters)
+        return std::int64_t{tile_.row_list[min(row, tile_.rows - 1)]} * pitch;
+      else
+        return row * pitch;
+    }
+
     /// Calls `body` with a pointer of the output's type, if that is known, and the epilogue to use.
     template <class Body>
     TDM_DEVICE void with_case(Body body) const {
@@ -250,7 +272,7 @@ class output {
                           const Which& epilogue) const {
       if constexpr (std::is_void_v<Known>) {
         const output_matrix& to = whole_->to_;
-        if (Scaled && (to.a_factor != nullptr || to.b_factor != nullptr)) apply_factors(sums);
+        if constexpr (Scaled) to.apply_factors(sums, tile_.batch);
         if (to.splits == 0) apply_epilogue(epilogue, sums, at, tile_);
         if (case_ == unaligned) {
           meta::static_for<Count>([&](int i) TDM_INLINE { store_singly(sums[i], at[i]); });
@@ -263,15 +285,6 @@ class output {
         apply_epilogue(epilogue, sums, at, tile_);
         store<Known, 4, Neighbour>(sums, at);
       }
-    }
-
-    /// In a double, since the product of the two may lie outside the range of a float.
-    template <int Count>
-    TDM_DEVICE void apply_factors(quad (&sums)[Count]) const {
-      const output_matrix& to = whole_->to_;
-      const double factor = (to.a_factor != nullptr ? double{*to.a_factor} : 1) *
-                            (to.b_factor != nullptr ? *to.b_factor : 1);
-      each_sum(sums, [&](float sum) TDM_INLINE { return static_cast<float>(sum * factor); });
     }
 
     template <int Width, int Count>
@@ -302,10 +315,11 @@ class output {
           words[n / count][n % count] = meta::bit_cast<std::uint32_t>(from[n % count]);
       }
       const auto put = [&](quad_place place, const auto& vector) TDM_INLINE {
-        arch::store_if(tile_.holds(place),
-                       reinterpret_cast<T*>(corner_) +
-                           (place.row * pitch_ + (Width == 4 ? place.column : place.column >> 1)),
-                       vector);
+        arch::store_if(
+            tile_.holds(place),
+            reinterpret_cast<T*>(corner_) +
+                (row_offset(place.row, pitch_) + (Width == 4 ? place.column : place.column >> 1)),
+            vector);
       };
       if constexpr (Neighbour != 0 && sizeof(T) == 2) {
         const int upper = (lane_id() & Neighbour) != 0 ? 1 : 0;
@@ -328,7 +342,7 @@ class output {
     TDM_DEVICE void store_singly(quad sum, quad_place at) const {
       const output_matrix& to = whole_->to_;
       const int shift = gated() ? 1 : 0;
-      std::int64_t index = at.row * to.pitch + (at.column >> shift);
+      std::int64_t index = row_offset(at.row, to.pitch) + (at.column >> shift);
       // Left as a loop, with the values rotating through one register, to keep the code small.
       TDM_NO_UNROLL
       for (int left = at.row < tile_.rows ? min(4, tile_.columns - at.column) >> shift : 0;

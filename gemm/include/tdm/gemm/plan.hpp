@@ -118,11 +118,15 @@ struct plan {
   [[nodiscard]] TDM_GEMM_API std::string kernel_name() const;
 };
 
-/// Throws `invalid_argument` if the problem or the options cannot be met.
+/// Whether B can be `input_layout::repacked`, which is then the fastest layout.
+TDM_GEMM_API bool can_repack(target chip, const input_format& format, std::int64_t k);
+
+/// Throws `invalid_argument` if the problem or the options cannot be met. Its splits, and so the
+/// bits of the result, do not depend on `options::overlap`.
 TDM_GEMM_API plan make_plan(const problem& what, const device_model& device,
                             const options& how = {});
 
-/// Every plan that meets the options, the cheapest first.
+/// Every plan that meets the options: that of `make_plan`, and then the others, the cheapest first.
 TDM_GEMM_API std::vector<plan> candidate_plans(const problem& what, const device_model& device,
                                                const options& how = {});
 
@@ -137,7 +141,8 @@ TDM_GEMM_API std::string describe(const plan& chosen);
 /// Why this plan, and what came next.
 TDM_GEMM_API std::string explain(const plan& chosen);
 
-/// "bf16", "mxfp4" and so on, or for another format "fp6.e8m0-fp4.e4m3-32".
+/// "bf16", "mxfp4" and so on; "bf16+nvfp4" or "f16+fp8_64x64" where only the weights are quantised;
+/// and for another format "fp6.e8m0-fp4.e4m3-32".
 TDM_GEMM_API std::string name_of(const input_format& format);
 /// The formats that have prebuilt kernels, by those names. Throws `invalid_argument`.
 TDM_GEMM_API input_format format_named(std::string_view name);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "tdm/gemm/formats.hpp"
+#include "tdm/integer.hpp"
 #include "tdm/minifloat.hpp"
 
 namespace tdm::gemm {
@@ -17,21 +18,27 @@ struct quantiser {
   /// Divides every value first. Only with E4M3 and E5M3 scales, whose range is narrow. Those scales
   /// are the block's largest magnitude over the largest element, rounded to nearest.
   float factor = 1;
+  /// Rows to a scale. Only f32 scales, which go with `element_format::fp8`, can have more than 1.
+  /// Those scales are powers of two too, and their `block` may be any length.
+  int block_rows = 1;
 };
 
 struct quantise_arguments {
   const void* values = nullptr;  ///< `rows` by `columns`, with no gaps.
   data_type type = data_type::f32;
   std::int64_t rows = 0;
-  std::int64_t columns = 0;  ///< A multiple of the block.
+  std::int64_t columns = 0;  ///< A multiple of the block, except with f32 scales.
   std::uint8_t* elements = nullptr;
   std::uint8_t* scales = nullptr;
+  float* f32_scales = nullptr;  ///< In place of `scales`: one for each block, whole or not.
+  /// `f32_scales` has a row for each block of columns, as the GEMM takes those of A.
+  bool transposed_scales = false;
 };
 
 /// For host memory. Throws `invalid_argument`.
 TDM_GEMM_API void quantise(const quantiser& how, const quantise_arguments& data);
 
-/// The `how.block` values that one block of packed elements and its scale code stand for.
+/// The `how.block` values that one block of packed elements and its one-byte scale stand for.
 TDM_GEMM_API void dequantise_block(const quantiser& how, const std::uint8_t* elements,
                                    std::uint8_t scale, float* values);
 
@@ -125,6 +132,46 @@ TDM_HOST_DEVICE void quantise_block(const quantiser& how, const quantise_argumen
       pending_bits -= 8;
     }
   }
+}
+
+/// The same with an f32 scale, by `count` threads together, of which this is number `own`.
+/// `largest_of_all` gives each of them the largest of their numbers.
+template <class Join>
+TDM_HOST_DEVICE void quantise_fp8_block(const quantiser& how, const quantise_arguments& data,
+                                        std::int64_t index, int own, int count,
+                                        Join largest_of_all) {
+  constexpr minifloat element = minifloat_of(element_format::fp8);
+  const std::int64_t in_row = integer::ceil_div<std::int64_t>(data.columns, how.block);
+  const std::int64_t top = index / in_row * how.block_rows;
+  const std::int64_t left = index % in_row * how.block;
+  const auto each_element = [&](auto body) TDM_INLINE {
+    for (std::int64_t row = top; row < integer::min(top + how.block_rows, data.rows); ++row) {
+      for (std::int64_t i = left + own; i < integer::min(left + how.block, data.columns);
+           i += count)
+        body(row * data.columns + i, load_as_float(data.values, data.type, row * data.columns + i));
+    }
+  };
+  std::uint32_t largest = 0;
+  each_element([&](std::int64_t /*at*/, float value) TDM_INLINE {
+    const std::uint32_t magnitude = bit_cast<std::uint32_t>(value) & 0x7fffffff;
+    largest = magnitude > largest ? magnitude : largest;
+  });
+  // Code 0 would be a subnormal float.
+  std::uint32_t scale = e8m0_scale(largest_of_all(largest), element, how.rounding.scale);
+  scale = scale == 0 ? 1 : scale;
+  const std::int64_t place =
+      data.transposed_scales
+          ? index % in_row * integer::ceil_div(data.rows, how.block_rows) + index / in_row
+          : index;
+  if (own == 0)
+    data.f32_scales[place] = bit_cast<float>(scale == e8m0_nan ? 0x7fc00000 : scale << 23);
+  each_element([&](std::int64_t at, float value) TDM_INLINE {
+    const auto scaled =
+        bit_cast<std::uint32_t>(scale == e8m0_nan ? 0 : value * e8m0_reciprocal(scale));
+    data.elements[at] = static_cast<std::uint8_t>(
+        element.encode(scaled & 0x7fffffff, how.rounding.ties == tie_rule::away_from_zero) |
+        scaled >> 31 << 7);
+  });
 }
 
 /// Throws unless the arguments make sense, and returns the number of blocks.

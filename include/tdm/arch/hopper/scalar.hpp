@@ -42,15 +42,22 @@ TDM_DEVICE std::uint32_t pack_pair(float low, float high) {
   return pair;
 }
 
-/// The values of the two FP8 codes in the low 16 bits.
+/// The two FP8 codes in the low 16 bits, as two f16.
 template <class T>
-TDM_DEVICE vector<float, 2> unpack_pair(std::uint32_t codes) {
+TDM_DEVICE std::uint32_t fp8_pair_as_f16(std::uint32_t codes) {
   std::uint32_t halves;
   if constexpr (std::is_same_v<T, fp8_e4m3>) {
     asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(static_cast<std::uint16_t>(codes)));
   } else {
     asm("cvt.rn.f16x2.e5m2x2 %0, %1;" : "=r"(halves) : "h"(static_cast<std::uint16_t>(codes)));
   }
+  return halves;
+}
+
+/// Their values.
+template <class T>
+TDM_DEVICE vector<float, 2> unpack_pair(std::uint32_t codes) {
+  const std::uint32_t halves = fp8_pair_as_f16<T>(codes);
   return {from_f16_bits(halves), from_f16_bits(halves >> 16)};
 }
 

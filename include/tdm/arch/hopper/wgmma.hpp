@@ -44,25 +44,29 @@ namespace tdm::arch::inline for_hopper {
 #define TDM_DETAIL_NAMES120 TDM_DETAIL_NAMES112 ",%112,%113,%114,%115,%116,%117,%118,%119"
 #define TDM_DETAIL_NAMES128 TDM_DETAIL_NAMES120 ",%120,%121,%122,%123,%124,%125,%126,%127"
 
-#define TDM_DETAIL_WGMMA_AS(type, width, count, operands, ...)                     \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width "k16.f32." type "." type \
+#define TDM_DETAIL_WGMMA_AS(types, width, count, operands, ...)                     \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width types \
                " {" TDM_DETAIL_NAMES##count "}, " operands ";"                     \
                : TDM_DETAIL_SUMS##count                                            \
                : __VA_ARGS__)
 
 #define TDM_DETAIL_WGMMA_OF_T(...)            \
   if constexpr (std::is_same_v<T, bf16>) {    \
-    TDM_DETAIL_WGMMA_AS("bf16", __VA_ARGS__); \
+    TDM_DETAIL_WGMMA_AS("k16.f32.bf16.bf16", __VA_ARGS__); \
   } else {                                    \
-    TDM_DETAIL_WGMMA_AS("f16", __VA_ARGS__);  \
+    TDM_DETAIL_WGMMA_AS("k16.f32.f16.f16", __VA_ARGS__);  \
   }
 
 // The last six arguments are the numbers of the operands that follow the sums.
 #define TDM_DETAIL_WGMMA(width, count, p, q, r, s, t, u)                                          \
   template <class T, int TransposedA, int TransposedB>                                            \
   TDM_DEVICE void wgmma(vector<float, 2>(&d)[2][(width) / 8], std::uint64_t a, std::uint64_t b) { \
+    if constexpr (std::is_same_v<T, fp8_e4m3>) { \
+      TDM_DETAIL_WGMMA_AS("k32.f32.e4m3.e4m3", width, count, "%" #p ", %" #q ", 1, 1, 1", "l"(a), "l"(b)); \
+    } else { \
     TDM_DETAIL_WGMMA_OF_T(width, count, "%" #p ", %" #q ", 1, 1, 1, %" #r ", %" #s, "l"(a),       \
                           "l"(b), "n"(TransposedA), "n"(TransposedB))                             \
+    } \
   }                                                                                               \
   template <class T, int TransposedB>                                                             \
   TDM_DEVICE void wgmma(vector<float, 2>(&d)[2][(width) / 8], const block& a, std::uint64_t b) {  \
@@ -71,7 +75,7 @@ namespace tdm::arch::inline for_hopper {
                           "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(TransposedB))   \
   }
 
-// `d += a * b^T`, for 64 rows of a, `width` rows of b, and 16 elements of K.
+// `d += a * b^T`, for 64 rows of a, `width` rows of b, and 32 bytes of K.
 TDM_DETAIL_WGMMA(16, 8, 8, 9, 10, 11, 12, 13)
 TDM_DETAIL_WGMMA(32, 16, 16, 17, 18, 19, 20, 21)
 TDM_DETAIL_WGMMA(48, 24, 24, 25, 26, 27, 28, 29)
@@ -94,7 +98,7 @@ TDM_DEVICE std::uint64_t matrix_descriptor(const View& view, int k) {
   constexpr std::uint64_t next_strip = View::is_transposed ? layout::strip_bytes / 16 << 16 : 0;
   const std::uint32_t first_row = lds_offset(view.data) + view.first_row * 128;
   const unsigned further = View::is_transposed ? layout::unswizzled(k, view.first_byte)
-                                               : layout::unswizzled(0, view.first_byte + 2 * k);
+                                               : layout::unswizzled(0, view.first_byte + k * sizeof(typename View::element));
   return (swizzle_128 | eight_rows | next_strip | ((first_row & 0x3ffff) / 16)) + further / 16;
 }
 
@@ -107,7 +111,7 @@ struct group_unit {
     hold(sums);
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
     TDM_UNROLL
-    for (int k = 0; k < B::columns; k += 16) {
+    for (int k = 0; k < B::columns; k += 32 / static_cast<int>(sizeof(T))) {
       if constexpr (requires { A::is_transposed; }) {
         wgmma<T, A::is_transposed, B::is_transposed>(sums, matrix_descriptor(a, k),
                                                      matrix_descriptor(b, k));

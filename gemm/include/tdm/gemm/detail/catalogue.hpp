@@ -23,6 +23,12 @@ inline constexpr tiling gfx1250_scaled_tiles[] = {
     {128, 128, 256, 2, 2, 0, 3},
 };
 
+// With narrow weights, each wave widens 16 rows of them.
+inline constexpr tiling gfx1250_narrow_tiles[] = {
+    { 16,  64, 256, 1, 4, 2, 4},
+    { 64, 128, 256, 1, 8, 2, 3},
+};
+
 // wgmma takes 64 rows from one operand, over four waves. Where the waves lie along n, that operand
 // is the weights.
 inline constexpr tiling hopper_tiles[] = {
@@ -63,34 +69,128 @@ inline constexpr tiling hopper_kn_tiles[] = {
     {128, 256,  64, 8, 1, 1, 4},
 };
 
-// These stand in for any of them when TMA cannot address an operand, and many waves do its work.
+// Block scales are applied after widening. That checks the formats on silicon, and is not fast.
+inline constexpr tiling hopper_scaled_tiles[] = {
+    { 32,  32, 128, 2, 2, 0, 4},
+};
+
+// Widening is bound by the instructions that it takes, so these are shallow, to let several
+// workgroups share a compute unit. f16, and FP4 that is not repacked, have only the first two.
+inline constexpr tiling hopper_fp8_tiles[] = {
+    { 16, 128, 128, 1,  8, 1, 4},
+    { 64,  64, 128, 1,  4, 1, 4},
+    { 16,  64, 256, 1,  4, 1, 4},
+    { 32, 128, 128, 1,  8, 1, 3},
+};
+inline constexpr tiling hopper_fp4_tiles[] = {
+    { 16, 128, 256, 1,  8, 1, 3},
+    { 64,  64, 256, 1,  4, 1, 2},
+    { 16,  64, 256, 1,  4, 1, 3},
+    { 32, 128, 256, 1,  8, 1, 2},
+    { 64, 256, 256, 1, 16, 1, 3},
+};
+
+// The experts' GEMM has a tile for few rows to an expert, and one for many.
+inline constexpr tiling gfx1250_experts_tiles[] = {
+    { 16,  32, 256, 1, 1, 2, 3},
+    { 64,  64, 128, 2, 2, 0, 4},
+};
+inline constexpr tiling hopper_experts_tiles[] = {
+    { 16,  64, 128, 1, 4, 2, 5},
+    {128, 128,  64, 8, 1, 2, 6},
+};
+inline constexpr tiling hopper_fp8_experts_tiles[] = {
+    { 16, 128, 128, 1, 8, 2, 5},
+    { 64, 128, 128, 1, 8, 2, 6},
+};
+inline constexpr tiling hopper_fp4_experts_tiles[] = {
+    { 16, 128, 256, 1, 8, 2, 4},
+    { 64, 128, 256, 1, 8, 2, 4},
+};
+
+// These stand in for the others when TMA cannot address an operand, and many waves do its work.
 inline constexpr tiling hopper_unaligned_tiles[] = {
     { 16,  64, 128, 1, 4, 8, 3},
     {128, 128,  64, 8, 1, 8, 4},
 };
+inline constexpr tiling hopper_unaligned_fp8_tiles[] = {
+    { 16,  64, 128, 1, 4, 8, 3},
+};
+inline constexpr tiling hopper_unaligned_fp4_tiles[] = {
+    { 16,  64, 256, 1, 4, 8, 3},
+};
 // clang-format on
 
-constexpr std::span<const tiling> tiles_for(target chip, bool scaled, input_layout layout) {
-  if (chip == target::hopper && layout == input_layout::kn) return hopper_kn_tiles;
-  if (chip == target::hopper) return scaled ? std::span<const tiling>{} : hopper_tiles;
-  return scaled ? std::span<const tiling>(gfx1250_scaled_tiles) : gfx1250_tiles;
+/// Whether a format is one of `narrow_inputs`.
+constexpr bool is_narrow(const input_format& f) { return f.scaled() && !f.microscaled(); }
+
+/// FP8 weights whose blocks are no multiple of 128 are rare, and have one tile.
+constexpr bool has_short_fp8_blocks(const input_format& f) {
+  return f.b_scale == scale_format::f32 && f.block % 128 != 0;
 }
 
-/// Which of the `hopper_unaligned_tiles` takes a plan's place.
+constexpr std::span<const tiling> unaligned_tiles_for(target chip, const input_format& f) {
+  if (chip != target::hopper || f.microscaled()) return {};
+  if (!f.scaled()) return hopper_unaligned_tiles;
+  return f.b == element_format::fp4 ? hopper_unaligned_fp4_tiles : hopper_unaligned_fp8_tiles;
+}
+
+constexpr std::span<const tiling> tiles_for(target chip, const input_format& f,
+                                            input_layout layout) {
+  using tiles = std::span<const tiling>;
+  if (chip == target::gfx1250) {
+    if (is_narrow(f)) return tiles(gfx1250_narrow_tiles).first(has_short_fp8_blocks(f) ? 1 : 2);
+    return f.scaled() ? tiles(gfx1250_scaled_tiles) : gfx1250_tiles;
+  }
+  if (has_short_fp8_blocks(f)) return hopper_unaligned_fp8_tiles;
+  if (is_narrow(f)) {
+    const tiles all = f.b == element_format::fp4 ? tiles(hopper_fp4_tiles) : hopper_fp8_tiles;
+    const bool is_usual =
+        f.b == element_format::fp4 ? layout == input_layout::repacked : f.a != element_format::f16;
+    return is_usual ? all : all.first(2);
+  }
+  if (f.scaled()) return hopper_scaled_tiles;
+  return layout == input_layout::kn ? tiles(hopper_kn_tiles) : hopper_tiles;
+}
+
+constexpr std::span<const tiling> experts_tiles_for(target chip, const input_format& f) {
+  using tiles = std::span<const tiling>;
+  if (!f.scaled())
+    return chip == target::hopper ? tiles(hopper_experts_tiles) : gfx1250_experts_tiles;
+  const tiles both = chip == target::gfx1250      ? tiles(gfx1250_narrow_tiles)
+                     : f.b == element_format::fp4 ? hopper_fp4_experts_tiles
+                                                  : hopper_fp8_experts_tiles;
+  return both.first(has_short_fp8_blocks(f) ? 1 : 2);
+}
+
+/// The layout that a format may have besides row-major, or else that one.
+constexpr input_layout other_layout(target chip, const input_format& f) {
+  if (!f.scaled()) return input_layout::kn;
+  if (f.microscaled()) return input_layout::preshuffled;
+  const bool repacks =
+      chip == target::hopper && f.a == element_format::bf16 && f.b == element_format::fp4;
+  return repacks ? input_layout::repacked : input_layout::row_major;
+}
+
+/// Which of the tiles for unaligned operands takes a Hopper plan's place.
 constexpr const tiling& unaligned_tile_for(const plan& chosen) {
+  if (chosen.problem.inputs.scaled())
+    return unaligned_tiles_for(target::hopper, chosen.problem.inputs)[0];
   const tiling& small = hopper_unaligned_tiles[0];
   const bool fits = chosen.splits == 1 || chosen.k_unit % small.k == 0;
   return hopper_unaligned_tiles[chosen.problem.m <= 3 * small.m && fits ? 0 : 1];
 }
 
 /// Split counts of the fused reduce. gfx1250 fixes a cluster's shape at compile time.
-constexpr bool has_fused(target chip, const tiling& tile, int splits) {
+constexpr bool has_fused(target chip, const input_format& f, const tiling& tile, int splits) {
   if (chip == target::hopper) return tile.m * tile.n <= 128 * 128 && splits >= 2 && splits <= 16;
-  return tile.m <= 128 && (splits == 2 || splits == 4 || splits == 8);
+  return tile.m <= (is_narrow(f) ? 16 : 128) && (splits == 2 || splits == 4 || splits == 8);
 }
 
 /// On gfx1250 every cluster is two wide, and the grid's z is 1: 4x1 and 1x4 are reported to hang.
-constexpr bool has_multicast(target chip, const tiling& tile, int peers_m, int peers_n) {
+constexpr bool has_multicast(target chip, const input_format& f, const tiling& tile, int peers_m,
+                             int peers_n) {
+  if (is_narrow(f)) return false;
   if (chip == target::hopper) return tile.m * tile.n >= 128 * 128 || tile == hopper_tiles[0];
   return peers_n == 2 && peers_m == (tile.m >= 64 ? 2 : 1);
 }

@@ -10,13 +10,16 @@ template <tiling T>
 using shape_of = tile_shape<T.m, T.n, T.k, T.waves_m, T.waves_n, T.producers, T.stages>;
 
 template <input_format F, input_layout Layout, class Tile, bool Multicasts,
-          class Alignment = assume_aligned>
+          class Alignment = assume_aligned, bool Gathers = false>
 auto inputs_for() {
   constexpr bool shuffled = Layout == input_layout::preshuffled;
   if constexpr (!F.scaled()) {
     using element = std::conditional_t<F.a == element_format::f16, f16, bf16>;
     return std::type_identity<
-        dense_inputs<element, Tile, Layout == input_layout::kn, Multicasts, Alignment>>{};
+        dense_inputs<element, Tile, Layout == input_layout::kn, Multicasts, Alignment, Gathers>>{};
+  } else if constexpr (is_narrow(F)) {
+    return std::type_identity<
+        narrow_inputs<F, Tile, Layout == input_layout::repacked, Alignment, Gathers>>{};
   } else if constexpr (F.quantise_a) {
     return std::type_identity<quantising_inputs<F.b, F.b_scale, Tile, shuffled, Multicasts>>{};
   } else {
@@ -45,17 +48,17 @@ struct tile_kernels {
       return kernel<inputs<false>, schedule<1>, workspace_reduce, Epilogue>::launch(what, epilogue),
              true;
     if constexpr (std::is_same_v<Alignment, assume_aligned> &&
-                  (has_multicast(current_target, T, 1, 2) ||
-                   has_multicast(current_target, T, 2, 2))) {
-      constexpr int peers = arch::cluster_size_at_launch             ? any_cluster_size
-                            : has_multicast(current_target, T, 2, 2) ? 4
-                                                                     : 2;
+                  (has_multicast(current_target, F, T, 1, 2) ||
+                   has_multicast(current_target, F, T, 2, 2))) {
+      constexpr int peers = arch::cluster_size_at_launch                ? any_cluster_size
+                            : has_multicast(current_target, F, T, 2, 2) ? 4
+                                                                        : 2;
       if (!chosen.fused)
         return kernel<inputs<true>, schedule<peers>, workspace_reduce, Epilogue>::launch(what,
                                                                                          epilogue),
                true;
     }
-    if constexpr (!has_fused(current_target, T, 2)) {
+    if constexpr (!has_fused(current_target, F, T, 2)) {
       return false;
     } else if constexpr (arch::cluster_size_at_launch) {
       return launch_fused<any_cluster_size>(what, epilogue);
@@ -76,24 +79,35 @@ struct tile_kernels {
   }
 };
 
-template <input_format F, input_layout Layout, class Epilogue, int... Index>
-void launch_from_catalogue(const call& what, const Epilogue& epilogue,
-                           std::integer_sequence<int, Index...> /*all*/) {
-  if constexpr (current_target == target::hopper && !F.scaled()) {
-    // The plan's splits, and so its bits, in a tile that has a path around TMA.
-    using small = tile_kernels<F, Layout, hopper_unaligned_tiles[0], any_alignment>;
-    using large = tile_kernels<F, Layout, hopper_unaligned_tiles[1], any_alignment>;
-    if (!small::template inputs<false>::is_aligned(what)) {
+/// Returns whether one of the tiles, of the usual ones or else of those with a path around TMA, has
+/// the plan's kernel.
+template <input_format F, input_layout Layout, bool Aligned, class Epilogue>
+bool launch_among_tiles(const call& what, const Epilogue& epilogue) {
+  static constexpr std::span<const tiling> tiles =
+      Aligned ? tiles_for(current_target, F, Layout) : unaligned_tiles_for(current_target, F);
+  using alignment = std::conditional_t<Aligned, assume_aligned, any_alignment>;
+  return [&]<std::size_t... Index>(std::index_sequence<Index...> /*all*/) {
+    return (tile_kernels<F, Layout, tiles[Index], alignment>::launch(what, epilogue) || ...);
+  }(std::make_index_sequence<tiles.size()>{});
+}
+
+template <input_format F, input_layout Layout, class Epilogue>
+bool launch_from_catalogue(const call& what, const Epilogue& epilogue) {
+  constexpr bool has_other_path = !unaligned_tiles_for(current_target, F).empty();
+  if constexpr (has_other_path) {
+    using inputs = typename tile_kernels<F, Layout, unaligned_tiles_for(current_target, F)[0],
+                                         any_alignment>::template inputs<false>;
+    if (has_short_fp8_blocks(F) || !inputs::is_aligned(what)) {
+      // The plan's splits, and so its bits.
       const plan other = with_tile(what.chosen, unaligned_tile_for(what.chosen));
-      const call moved = checked_call(other, what.data, what.scratch, what.stream);
-      if (!small::launch(moved, epilogue)) large::launch(moved, epilogue);
-      return;
+      return launch_among_tiles<F, Layout, false>(
+          checked_call(other, what.data, what.scratch, what.stream), epilogue);
     }
   }
-  if (!(tile_kernels<F, Layout, tiles_for(current_target, F.scaled(), Layout)[Index]>::launch(
-            what, epilogue) ||
-        ...))
-    throw invalid_argument("there is no kernel " + what.chosen.kernel_name());
+  if constexpr (has_other_path && has_short_fp8_blocks(F))
+    return false;
+  else
+    return launch_among_tiles<F, Layout, true>(what, epilogue);
 }
 
 template <input_format F, input_layout Layout, class Epilogue>
@@ -104,14 +118,15 @@ void launch_format(const call& what, const Epilogue& epilogue) {
   static_assert(broken != format_rule::fp4_scale, TDM_GEMM_RULE_FP4_SCALE);
   static_assert(broken != format_rule::same_scale, TDM_GEMM_RULE_SAME_SCALE);
   static_assert(broken != format_rule::quantise, TDM_GEMM_RULE_QUANTISE);
+  static_assert(broken != format_rule::weights, TDM_GEMM_RULE_WEIGHTS);
   const problem& p = what.chosen.problem;
-  if (p.inputs != F || p.layout != Layout) {
+  if (kernel_format(p.inputs) != kernel_format(F) || p.layout != Layout) {
     throw invalid_argument("the plan is for " + name_of(p.inputs) + " and these kernels for " +
                            name_of(F) + "; the two, and their layouts, must agree");
   }
   if constexpr (broken == format_rule::none) {
-    constexpr int tiles = static_cast<int>(tiles_for(current_target, F.scaled(), Layout).size());
-    launch_from_catalogue<F, Layout>(what, epilogue, std::make_integer_sequence<int, tiles>{});
+    if (!launch_from_catalogue<kernel_format(F), Layout>(what, epilogue))
+      throw invalid_argument("there is no kernel " + what.chosen.kernel_name());
   }
 }
 

@@ -25,6 +25,13 @@ struct output_tile {
   int columns;
   /// In LDS, the epilogue's `column_value` for each column of the tile; or null.
   const float* column_values = nullptr;
+  /// If the tile is scattered, the row of C for each of its rows; or null.
+  const int* row_list = nullptr;
+
+  /// The row of C for a row of the tile.
+  [[nodiscard]] TDM_DEVICE int row_at(int i) const {
+    return row_list != nullptr ? row_list[min(i, rows - 1)] : row + i;
+  }
 
   /// Whether a place, counted from the tile's corner, lies in it.
   [[nodiscard]] TDM_DEVICE bool holds(quad_place at) const {
@@ -96,9 +103,9 @@ TDM_DEVICE void apply_epilogue(const Epilogue& epilogue, quad (&sums)[Count],
       float& sum = sums[n / 4].at[n % 4];
       if (!tile.holds(place)) continue;
       if constexpr (takes_a_sum<Epilogue, int, int, int>()) {
-        sum = epilogue(sum, tile.row + place.row, tile.column + place.column, tile.batch);
+        sum = epilogue(sum, tile.row_at(place.row), tile.column + place.column, tile.batch);
       } else {
-        sum = epilogue(sum, tile.row + place.row, tile.column + place.column);
+        sum = epilogue(sum, tile.row_at(place.row), tile.column + place.column);
       }
     }
   }

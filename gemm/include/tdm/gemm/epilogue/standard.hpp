@@ -90,6 +90,9 @@ class standard_epilogue {
                          ? static_cast<int>(what.chosen.problem.n / 2)
                          : 0) {}
 
+  /// For a kernel that adds the residual later.
+  void leave_out_residual() { residual_ = nullptr; }
+
   template <class Narrow, bool Large>
   [[nodiscard]] epilogue_work work() const {
     const bool in_quads = (reinterpret_cast<std::uintptr_t>(residual_) / sizeof(Narrow) |

@@ -7,9 +7,10 @@
 namespace tdm::gemm::inline TDM_TARGET {
 
 /// A and B of type `T`, with B as [N,K] or, if `Kn`, as [K,N]. `Alignment` is `assume_aligned`,
-/// for matrices of which `is_aligned` holds, or else `any_alignment`.
+/// for matrices of which `is_aligned` holds, or else `any_alignment`. With `Gathers`, A's rows are
+/// those that the schedule lists.
 template <class T, class Tile, bool Kn = false, bool Multicasts = false,
-          class Alignment = assume_aligned>
+          class Alignment = assume_aligned, bool Gathers = false>
 class dense_inputs {
   /// Where all waves load, each takes a part of both tiles, and the loop has no branch. Two
   /// producers take a tile each, and more share both.
@@ -18,7 +19,8 @@ class dense_inputs {
                                                  : Tile::producers>;
   /// With gaps of 32 bytes, transposed reads need no exchange between lanes.
   using kn_padding = std::conditional_t<arch::swizzles_tiles, padding_auto, padding<Tile::n, 16>>;
-  using source_a = matrix_source<T, Tile::m, Tile::k, Multicasts, padding_auto, sharing, Alignment>;
+  using source_a =
+      activation_source<Gathers, T, Tile::m, Tile::k, Multicasts, padding_auto, sharing, Alignment>;
   using source_b = std::conditional_t<
       Kn, matrix_source<T, Tile::k, Tile::n, Multicasts, kn_padding, sharing, Alignment>,
       matrix_source<T, Tile::n, Tile::k, Multicasts, padding_auto, sharing, Alignment>>;
@@ -43,7 +45,8 @@ class dense_inputs {
 
   explicit dense_inputs(const call& what)
       : a_(what.a, what.chosen.rows),
-        b_(what.b, Kn ? Tile::k : what.chosen.columns, what.chosen.problem.m <= what.chosen.rows) {
+        b_(what.b, Kn ? Tile::k : what.chosen.columns,
+           Gathers || what.chosen.problem.m <= what.chosen.rows) {
     const problem& p = what.chosen.problem;
     if (p.inputs != (std::is_same_v<T, f16> ? formats::f16 : formats::bf16) ||
         (p.layout == input_layout::kn) != Kn)

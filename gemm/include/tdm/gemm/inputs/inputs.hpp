@@ -25,9 +25,16 @@ struct tile_shape {
 /// - `reads`: the `tile_reads` of its main loop, and `multicasts`, whether its windows have peers;
 /// - `narrow`: the 16-bit type that C usually has, and `has_factors`, whether NVFP4's may be given;
 /// - `accumulator`: a `tile_sums`, with a `finish()` that completes the last step;
-/// - on the device, `prefetch_arguments()`; `with_sources(item, use)`, which returns `use(one
-/// cursor
-///   or source for each operand)`; and `multiply(accumulator&, tiles...)`.
+/// - on the device, `prefetch_arguments()`; `multiply(accumulator&, tiles...)`; and
+///   `with_sources(item, use)`, which returns `use(a cursor or a source for each operand)`.
+///
+/// It may also have
+///
+/// - `finishes_each_step`, if `multiply` leaves nothing running, so that a slot is released at
+/// once;
+/// - `prefetch_item(item)`, which the computing waves call before they wait for the previous
+/// kernel;
+/// - `begin(accumulator&, item)`, which they call after that and before an item's first step.
 template <class Inputs>
 concept inputs_type = std::constructible_from<Inputs, const call&> && requires {
   { Inputs::tile::value() } -> std::same_as<tiling>;
@@ -100,6 +107,38 @@ class matrix_source {
   typename view::argument bound_;
   std::int64_t batch_pitch_;
 };
+
+/// A `matrix_source` whose rows are those in the item's `rows_of_a`. All batches share the matrix.
+template <class T, int Rows, int Columns, class... Tags>
+class gathered_source {
+ public:
+  using view = window<T, tile<Rows, Columns>, gather<32>, Tags...>;
+
+  explicit gathered_source(const stored_matrix& from, int /*rows*/ = Rows)
+      : bound_(view::bind(as_tensor(from))) {}
+
+  static bool is_aligned(const stored_matrix& from) { return view::is_aligned(as_tensor(from)); }
+
+  [[nodiscard]] TDM_DEVICE cursor<view> at(const work_item& item, extent rows, int column,
+                                           unsigned /*peers*/) const {
+    return view{bound_, index_list<int>{item.rows_of_a, rows.count}, {0, column}}
+        .template along<1>();
+  }
+
+  TDM_DEVICE void prefetch_argument() const {}
+
+ private:
+  static tensor<const T, 2> as_tensor(const stored_matrix& from) {
+    return {static_cast<const T*>(from.data), {from.shape[1], from.shape[2]}, {from.pitch[1]}};
+  }
+
+  typename view::argument bound_;
+};
+
+/// The source of A, which an experts' GEMM gathers.
+template <bool Gathers, class T, int Rows, int Columns, bool Multicasts, class... Tags>
+using activation_source = std::conditional_t<Gathers, gathered_source<T, Rows, Columns, Tags...>,
+                                             matrix_source<T, Rows, Columns, Multicasts, Tags...>>;
 
 }  // namespace tdm::gemm::inline TDM_TARGET
 #endif

@@ -7,59 +7,32 @@
 
 #if TDM_GPU_COMPILER
 namespace tdm::gemm {
-namespace detail::inline TDM_TARGET {
+inline namespace TDM_TARGET {
 
-/// A wave adds up one strip: 128 columns of one row.
-template <class Partial, class Epilogue>
-class partials_kernel {
-  static constexpr int strip_columns = 4 * wave_size;
-  using destination = output<bf16, true, 1, Epilogue>;
-
+/// Adds up the splits that a kernel left in the workspace, as `float` or `bf16`.
+template <class Partial>
+class partial_sums {
  public:
-  static constexpr int waves = arch::latency_bound_output ? 8 : 4;
-  static constexpr bool waits_itself = true;
-  struct storage {};
-
-  static void launch(const call& what, const Epilogue& epilogue) {
-    const partials_kernel kernel(what, epilogue);
-    // It starts while the main kernel runs, and waits for that inside.
-    tdm::launch(kernel, {integer::ceil_div(kernel.strips_, waves),
-                         static_cast<stream_t>(what.stream), overlap::launch});
-  }
-
-  TDM_DEVICE void operator()(storage& /*lds*/, grid_place place) const {
-    if (releases_) release_next_kernel();
-    int batch = place.index * waves + wave_id();
-    if (batch >= strips_) return;
-    const int first = strips_in_row_.divide(batch) * strip_columns;
-    const int row = rows_.divide(batch);
-    const int column = first + 4 * lane_id();
-    const typename destination::writer writer(to_,
-                                              {batch, {row, 1}, {first, strip_columns}, 0, 0, 0});
-    const Partial* const parts =
-        from_ + std::int64_t{batch} * splits_ * matrix_pitch_ + row * pitch_;
-    wait_for_previous_kernel();
-    if (column >= columns_) return;
-    const quad sum = values_from_ == 0 ? total(parts + column)
-                                       : total_of_halves(parts + column / 2, column + 2 < columns_);
-    writer.write_each([&](auto store) TDM_INLINE { store({0, column - first}, sum); });
-  }
-
- private:
-  partials_kernel(const call& what, const Epilogue& epilogue)
+  explicit partial_sums(const call& what)
       : from_(static_cast<const Partial*>(what.scratch.data)),
         pitch_(partial_pitch(what.chosen.problem.n)),
         matrix_pitch_(pitch_ * what.chosen.problem.m),
         columns_(static_cast<int>(what.chosen.problem.n)),
         values_from_(what.chosen.problem.gate == gating::halves ? columns_ / 2 : 0),
-        splits_(what.chosen.splits),
-        strips_in_row_(integer::ceil_div(columns_, strip_columns)),
-        rows_(what.chosen.problem.m),
-        strips_(
-            static_cast<int>(what.chosen.problem.batch * rows_.value() * strips_in_row_.value())),
-        releases_(what.chosen.overlap != overlap::none),
-        to_(output_matrix::of(what), epilogue, 4, false) {}
+        splits_(what.chosen.splits) {}
 
+  /// Where a row of the first split lies.
+  [[nodiscard]] TDM_DEVICE const Partial* row(int batch, int row) const {
+    return from_ + std::int64_t{batch} * splits_ * matrix_pitch_ + row * pitch_;
+  }
+
+  /// Four of its sums, from a multiple of 4 below N on. Gates and values come interleaved.
+  [[nodiscard]] TDM_DEVICE quad total(const Partial* row, int column) const {
+    return values_from_ == 0 ? total(row + column)
+                             : total_of_halves(row + column / 2, column + 2 < columns_);
+  }
+
+ private:
   [[nodiscard]] TDM_DEVICE quad total(const Partial* part) const {
     struct alignas(4 * sizeof(Partial)) four {
       Partial at[4];
@@ -94,6 +67,59 @@ class partials_kernel {
   const Partial* from_;
   std::int64_t pitch_, matrix_pitch_;
   int columns_, values_from_, splits_;
+};
+
+}  // namespace TDM_TARGET
+
+namespace detail::inline TDM_TARGET {
+
+/// A wave adds up one strip: 128 columns of one row.
+template <class Partial, class Epilogue>
+class partials_kernel {
+  static constexpr int strip_columns = 4 * wave_size;
+  using destination = output<bf16, true, 1, Epilogue>;
+
+ public:
+  static constexpr int waves = arch::latency_bound_output ? 8 : 4;
+  static constexpr bool waits_itself = true;
+  struct storage {};
+
+  static void launch(const call& what, const Epilogue& epilogue) {
+    const partials_kernel kernel(what, epilogue);
+    // It starts while the main kernel runs, and waits for that inside.
+    tdm::launch(kernel, {integer::ceil_div(kernel.strips_, waves),
+                         static_cast<stream_t>(what.stream), overlap::launch});
+  }
+
+  TDM_DEVICE void operator()(storage& /*lds*/, grid_place place) const {
+    if (releases_) release_next_kernel();
+    int batch = place.index * waves + wave_id();
+    if (batch >= strips_) return;
+    const int first = strips_in_row_.divide(batch) * strip_columns;
+    const int row = rows_.divide(batch);
+    const int column = first + 4 * lane_id();
+    const typename destination::writer writer(to_,
+                                              {batch, {row, 1}, {first, strip_columns}, 0, 0, 0});
+    const Partial* const parts = from_.row(batch, row);
+    wait_for_previous_kernel();
+    if (column >= columns_) return;
+    const quad sum = from_.total(parts, column);
+    writer.write_each([&](auto store) TDM_INLINE { store({0, column - first}, sum); });
+  }
+
+ private:
+  partials_kernel(const call& what, const Epilogue& epilogue)
+      : from_(what),
+        columns_(static_cast<int>(what.chosen.problem.n)),
+        strips_in_row_(integer::ceil_div(columns_, strip_columns)),
+        rows_(what.chosen.problem.m),
+        strips_(
+            static_cast<int>(what.chosen.problem.batch * rows_.value() * strips_in_row_.value())),
+        releases_(what.chosen.overlap != overlap::none),
+        to_(output_matrix::of(what), epilogue, 4, false) {}
+
+  partial_sums<Partial> from_;
+  int columns_;
   integer::fast_divisor strips_in_row_, rows_;
   int strips_;
   bool releases_;

@@ -23,10 +23,7 @@ class tiled_schedule {
         tile_n_(p.columns),
         peers_m_(p.peers_m),
         peers_n_(p.peers_n),
-        k_(static_cast<int>(p.problem.k)),
-        k_unit_(p.k_unit),
-        units_each_(integer::ceil_div(k_, k_unit_) / p.splits),
-        longer_splits_(integer::ceil_div(k_, k_unit_) % p.splits),
+        splits_(p),
         outer_splits_(p.fused ? 1 : p.splits),
         columns_(
             static_cast<int>(integer::ceil_div(p.problem.n, std::int64_t{tile_n_} * p.peers_n))),
@@ -65,15 +62,12 @@ class tiled_schedule {
     const int row =
         (((of_band - of_split * bands_ - of_column) * band_.value() + number) * down + m) * tile_m_;
     const int split = of_split - batch * outer_splits_ + (Peers == 1 ? rank : 0);
-    const auto k_of = [&](int s) {
-      return integer::min((s * units_each_ + integer::min(s, longer_splits_)) * k_unit_, k_);
-    };
     return {batch,
             {row, tile_m_},
             {column, tile_n_},
             split,
-            k_of(split),
-            k_of(split + 1),
+            splits_.begin(split),
+            splits_.begin(split + 1),
             rank,
             ((1U << across) - 1) << (m * across),
             (down > 1 ? 1U << across | 1 : 1U) << n};
@@ -83,8 +77,7 @@ class tiled_schedule {
   int tile_m_, tile_n_;
   int peers_m_;
   divisor peers_n_;
-  int k_, k_unit_;
-  int units_each_, longer_splits_;
+  k_splits splits_;
   int outer_splits_, columns_, count_, bands_;
   divisor band_, in_band_, in_split_, in_batch_;
 };

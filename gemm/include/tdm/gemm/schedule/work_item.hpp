@@ -26,6 +26,27 @@ struct work_item {
   int rank = 0;
   unsigned sharing_a = 0;
   unsigned sharing_b = 0;
+  // From a schedule that `routes_rows`: the row of A, and of C, for each of the `rows.count`.
+  const int* rows_of_a = nullptr;
+  const int* rows_of_c = nullptr;
+};
+
+/// Where a plan's splits start. The first few are one unit longer than the others.
+class k_splits {
+ public:
+  explicit k_splits(const plan& p)
+      : k_(static_cast<int>(p.problem.k)),
+        unit_(p.k_unit),
+        units_each_(integer::ceil_div(k_, unit_) / p.splits),
+        longer_(integer::ceil_div(k_, unit_) % p.splits) {}
+
+  /// For the split after the last, it is K.
+  [[nodiscard]] TDM_HOST_DEVICE int begin(int split) const {
+    return integer::min((split * units_each_ + integer::min(split, longer_)) * unit_, k_);
+  }
+
+ private:
+  int k_, unit_, units_each_, longer_;
 };
 
 /// Decides which work a workgroup takes next. It is made on the host, and has
@@ -34,6 +55,11 @@ struct work_item {
 /// - `item(index, rank)`, on the device: the work of one workgroup of a cluster;
 /// - `persistent`: whether a workgroup goes on to further items;
 /// - `cluster_size`: the workgroups that share loads by multicast, as in a `kernel_object`.
+///
+/// One that says `routes_rows` finds its work in device memory, after the previous kernel has
+/// ended. Its `count()` is then only an upper bound, and on the device `items()` is the true one.
+/// It has a `before_launch(call)` for the host, and its items list their rows, for inputs that
+/// gather them.
 template <class Schedule>
 concept schedule_type =
     std::constructible_from<Schedule, const call&> && requires(const Schedule& schedule) {
@@ -42,5 +68,8 @@ concept schedule_type =
       { Schedule::cluster_size } -> std::convertible_to<int>;
       &Schedule::item;
     };
+
+template <class Schedule>
+concept routing_schedule = requires { requires Schedule::routes_rows; };
 
 }  // namespace tdm::gemm

@@ -1,0 +1,286 @@
+// The inputs for quantised checkpoints: 8- or 4-bit weights, beside 16-bit or FP8 activations.
+//
+// Elements travel through the ring. Scales do not, since a transfer on Hopper needs rows of whole
+// 16-byte units: each wave reads its own from global memory, a step before it needs them.
+#pragma once
+
+#include "tdm/gemm/inputs/inputs.hpp"
+
+#if TDM_GPU_COMPILER
+namespace tdm::gemm {
+namespace detail::inline TDM_TARGET {
+
+/// The scales of B in global memory, or with `Transposed` those of A.
+template <class Scale, bool Transposed = false>
+struct scale_matrix {
+  scale_matrix(const stored_matrix& from, std::int64_t element_rows, int block_rows, int block)
+      : data(static_cast<const Scale*>(from.data)),
+        batch_pitch(from.pitch[0]),
+        pitch(from.pitch[1]),
+        last_row(static_cast<int>(element_rows) - 1),
+        columns(static_cast<int>(from.shape[Transposed ? 1 : 2])),
+        in_rows(block_rows),
+        in_columns(block) {}
+
+  /// Those of a row of elements. Past the last row, they are that one's.
+  [[nodiscard]] TDM_DEVICE const Scale* of_row(int batch, int row) const {
+    return data +
+           (batch * batch_pitch +
+            (Transposed ? min(row, last_row) : in_rows.quotient(min(row, last_row)) * pitch));
+  }
+  /// Which of them goes with an element of K.
+  [[nodiscard]] TDM_DEVICE int column_of(int k) const {
+    return min(in_columns.quotient(k), columns - 1);
+  }
+
+  [[nodiscard]] TDM_DEVICE Scale at(const Scale* row, int k) const {
+    return Transposed ? row[column_of(k) * pitch] : row[column_of(k)];
+  }
+
+  const Scale* data;
+  std::int64_t batch_pitch, pitch;
+  int last_row, columns;
+  integer::fast_divisor in_rows, in_columns;
+};
+
+/// The scales of `Rows` rows for each `Block` of a step, for multiplying sums. A lane holds those
+/// of a row or two.
+template <class Scale, int Rows, int Depth, int Block>
+class step_scales {
+  static constexpr int own = integer::ceil_div(Rows, int{wave_size});
+
+ public:
+  TDM_DEVICE void start(const auto& from, int batch, int first_row) {
+    meta::static_for<own>([&](int i) TDM_INLINE {
+      rows_[i] = from.of_row(batch, first_row + min(i * wave_size + lane_id(), Rows - 1));
+    });
+  }
+
+  TDM_DEVICE void load(const auto& from, int k) {
+    TDM_UNROLL
+    for (int n = 0; n < Depth / Block * own; ++n)
+      codes_[n / own][n % own] = from.at(rows_[n % own], k + n / own * Block);
+  }
+
+  /// As one column, or else as one row.
+  template <bool AsColumn>
+  [[nodiscard]] TDM_DEVICE auto of_block(int block) const {
+    float values[own];
+    meta::static_for<own>([&](int i) TDM_INLINE { values[i] = convert<float>(codes_[block][i]); });
+    return from_lanes<fragment<float, AsColumn ? Rows : 1, AsColumn ? 1 : Rows>>(values);
+  }
+
+ private:
+  const Scale* rows_[own];
+  Scale codes_[Depth / Block][own];
+};
+
+}  // namespace detail::inline TDM_TARGET
+
+inline namespace TDM_TARGET {
+
+/// For a `kernel_format` that is `weights_only`, and for `formats::fp8_block`. Each wave multiplies
+/// 16 rows of weights by all the tile's rows of A.
+///
+/// FP4's scales multiply the widened weights, which is exact. FP8's do not fit in 16 bits, nor do
+/// MXFP4's in f16. There each block gets sums of its own, which are scaled and added up in f32.
+/// `Alignment` and `Gathers` are as for `dense_inputs`.
+template <input_format Format, class Tile, bool Repacked = false, class Alignment = assume_aligned,
+          bool Gathers = false>
+class narrow_inputs {
+  static_assert(Tile::waves_m == 1 && Tile::n == 16 * Tile::waves_n && Tile::waves_n % 4 == 0 &&
+                    Tile::producers > 0 && Tile::k % 128 == 0,
+                "tdm::gemm::narrow_inputs: the tile needs a producer, a wave for every 16 columns, "
+                "a multiple of 64 columns, and a depth that is a multiple of 128");
+  static constexpr bool both_fp8 = !Format.weights_only();
+  static constexpr bool is_fp4 = Format.b == element_format::fp4;
+  static constexpr int block = Format.block;
+  using half = std::conditional_t<Format.a == element_format::f16, f16, bf16>;
+  using scale =
+      std::conditional_t<!is_fp4, float, std::conditional_t<block == 32, scale_e8m0, fp8_e4m3>>;
+  static constexpr bool scales_sums = !is_fp4 || (block == 32 && std::is_same_v<half, f16>);
+  /// The weights are wgmma's first operand, which alone may be in registers.
+  static constexpr bool swapped = arch::has_group_mma;
+
+  using sharing = issuers<Tile::producers <= 2 ? 1 : Tile::producers>;
+  using source_a = activation_source<Gathers, std::conditional_t<both_fp8, fp8_e4m3, half>, Tile::m,
+                                     Tile::k, false, padding_auto, sharing, Alignment>;
+  using source_b =
+      matrix_source<std::conditional_t<is_fp4, fp4x2, fp8_e4m3>, Tile::n,
+                    Tile::k / (is_fp4 ? 2 : 1), false, padding_auto, sharing, Alignment>;
+  using buffer_a = typename source_a::view::buffer;
+  using buffer_b = typename source_b::view::buffer;
+  using sums_base = tile_sums<Tile::m, Tile::n, 1, Tile::waves_n, swapped>;
+  using part_type = decltype(sums_base::part);
+
+  struct scales_of_sums {
+    detail::step_scales<scale, 16, Tile::k, block> of_b;
+    detail::step_scales<float, Tile::m, Tile::k, block> of_a;
+  };
+  using scales_of_fp4 = fp4_scales<std::conditional_t<is_fp4, scale, scale_e8m0>>;
+  struct scales_of_weights {
+    scales_of_fp4 of_b;
+    typename scales_of_fp4::reader reader;
+  };
+
+ public:
+  using tile = Tile;
+  using operands = pipeline::operands<typename source_b::view, typename source_a::view>;
+  using weights = std::integer_sequence<int, 0>;
+  using narrow = half;
+  static constexpr pipeline::tile_reads reads = pipeline::tile_reads::any;
+  static constexpr bool multicasts = false;
+  static constexpr bool has_factors = is_fp4 && block == 16;
+  static constexpr bool finishes_each_step = true;
+
+  struct accumulator : sums_base {
+    TDM_DEVICE void finish() {
+      if constexpr (!scales_sums) this->part *= float{fp4_scales<scale>::template unit<half>};
+    }
+
+    unsigned wave = wave_id();
+    int k;  ///< Where the coming step starts.
+    std::conditional_t<scales_sums, scales_of_sums, scales_of_weights> coming;
+  };
+
+  explicit narrow_inputs(const call& what)
+      : scales_a_(what.a_scales, what.chosen.problem.m, 1, block),
+        scales_b_(what.b_scales, what.chosen.problem.n, what.chosen.problem.inputs.block_rows,
+                  what.chosen.problem.inputs.block),
+        a_(what.a, what.chosen.rows),
+        b_(what.b, what.chosen.columns, Gathers || what.chosen.problem.m <= what.chosen.rows) {
+    if (kernel_format(what.chosen.problem.inputs) != Format ||
+        (what.chosen.problem.layout == input_layout::repacked) != Repacked) {
+      throw invalid_argument("the plan is for " + name_of(what.chosen.problem.inputs) +
+                             " and the kernel for " + name_of(Format) +
+                             "; the two, and their layouts, must agree");
+    }
+  }
+
+  /// Whether a call's matrices can do without `any_alignment`.
+  static bool is_aligned(const call& what) {
+    return source_a::is_aligned(what.a) && source_b::is_aligned(what.b);
+  }
+
+  TDM_DEVICE void prefetch_arguments() const {
+    b_.prefetch_argument();
+    a_.prefetch_argument();
+  }
+
+  template <class Use>
+  TDM_DEVICE auto with_sources(const work_item& item, Use use) const {
+    return use(b_.at(item, item.columns, item.k_begin / (is_fp4 ? 2 : 1), 0),
+               a_.at(item, item.rows, item.k_begin, 0));
+  }
+
+  /// Asks for the wave's scales of B to be brought into L2. Two lanes take each row.
+  TDM_DEVICE void prefetch_item(const work_item& item) const {
+    constexpr int in_line = 128 / sizeof(scale);
+    const scale* const row = scales_b_.of_row(item.batch, first_column(item) + lane_id() % 16);
+    const int last = scales_b_.column_of(item.k_end - 1);
+    TDM_NO_UNROLL
+    for (int first = scales_b_.column_of(item.k_begin); first < last + in_line;
+         first += 2 * in_line)
+      arch::prefetch_if(true, row + min(first + lane_id() / 16 * in_line, last));
+  }
+
+  TDM_DEVICE void begin(accumulator& sums, const work_item& item) const {
+    sums.k = item.k_begin;
+    if constexpr (scales_sums) {
+      sums.coming.of_b.start(scales_b_, item.batch, first_column(item));
+      if constexpr (both_fp8) sums.coming.of_a.start(scales_a_, item.batch, item.rows.first);
+    } else {
+      const int first = static_cast<int>(static_cast<unsigned>(item.k_begin) / block);
+      sums.coming.reader = {scales_b_.of_row(item.batch, first_column(item)) + first,
+                            scales_b_.pitch, max(scales_b_.last_row + 1 - first_column(item), 1),
+                            scales_b_.columns - first};
+    }
+    load_scales(sums);
+  }
+
+  TDM_DEVICE void multiply(accumulator& sums, const buffer_b& b, const buffer_a& a) const {
+    const auto scales = sums.coming;
+    sums.k += Tile::k;
+    load_scales(sums);
+    if constexpr (scales_sums) {
+      multiply_by_blocks(sums, scales, view_of(b), view_of(a));
+    } else {
+      const auto own = view_of(b).template part<16, Tile::k>(sums.wave, 0);
+      constexpr int piece = Repacked ? 128 : 64;
+      meta::static_for<Tile::k / piece>([&](int j) TDM_INLINE {
+        add_product(sums.part, scales.of_b.template load_as<half, piece, Repacked>(own, j),
+                    view_of(a).template part<Tile::m, piece>(0, j));
+        group_wait<1>(sums.part);
+      });
+      group_wait(sums.part);
+    }
+  }
+
+ private:
+  TDM_DEVICE static int first_column(const work_item& item) {
+    return item.columns.first + 16 * wave_id();
+  }
+
+  TDM_DEVICE void load_scales(accumulator& sums) const {
+    auto& to = sums.coming;
+    if constexpr (scales_sums) {
+      to.of_b.load(scales_b_, sums.k);
+      if constexpr (both_fp8) to.of_a.load(scales_a_, sums.k);
+    } else {
+      to.of_b = to.reader.next();
+    }
+  }
+
+  TDM_DEVICE static void add_product(part_type& sums, const auto& of_b, const auto& of_a) {
+    if constexpr (swapped)
+      group_mma(sums, of_b, of_a);
+    else
+      mma(sums, of_a, of_b);
+  }
+
+  /// While the matrix unit works on one piece of weights, the next is widened.
+  template <class B, class A>
+  TDM_DEVICE static void multiply_by_blocks(accumulator& sums, const scales_of_sums& scales,
+                                            const B& b, const A& a) {
+    constexpr int piece = both_fp8 ? block : integer::min(block, 64);
+    part_type of_block;
+    const auto add_block = [&](int n) TDM_INLINE {
+      const auto of_b = scales.of_b.template of_block<swapped>(n);
+      if constexpr (both_fp8) {
+        const auto of_a = scales.of_a.template of_block<!swapped>(n);
+        group_wait(of_block);
+        sums.part += of_block * of_a * of_b;
+      } else {
+        group_wait(of_block);
+        sums.part += of_block * of_b;
+      }
+    };
+    meta::static_for<Tile::k / piece>([&](int j) TDM_INLINE {
+      const auto weights = [&]() TDM_INLINE {
+        if constexpr (both_fp8 && swapped)
+          return b.template part<64, piece>(sums.wave / 4, j);
+        else if constexpr (both_fp8)
+          return b.template part<16, piece>(sums.wave, j);
+        else
+          return load_as<half>(b.template part<16, piece>(sums.wave, j));
+      }();
+      if (j * piece % block == 0) {
+        if (j > 0) add_block(j * piece / block - 1);
+        of_block = {};
+      }
+      add_product(of_block, weights, a.template part<Tile::m, piece>(0, j));
+      // Reading all of a large tile's step ahead would spill registers.
+      if (Tile::m > 16) arch::schedule_barrier();
+    });
+    add_block(Tile::k / block - 1);
+  }
+
+  detail::scale_matrix<float, true> scales_a_;
+  detail::scale_matrix<scale> scales_b_;
+  source_a a_;
+  source_b b_;
+};
+
+}  // namespace TDM_TARGET
+}  // namespace tdm::gemm
+#endif

@@ -1,0 +1,107 @@
+// Plans the experts' GEMM. The ids are not known, so it expects them to be spread evenly.
+#include <algorithm>
+#include <cmath>
+
+#include "gemm/src/limits.hpp"
+#include "tdm/gemm/call.hpp"
+#include "tdm/gemm/detail/catalogue.hpp"
+
+namespace tdm::gemm {
+namespace {
+
+void check_experts(const experts_problem& p, const options& how) {
+  require_range("tokens", p.tokens, 0, max_extent);
+  require_range("top_k", p.top_k, 1, max_extent);
+  require_range("tokens * top_k", p.choices(), 0, max_extent);
+  require_range("experts", p.experts, 1, max_experts);
+  require_range("experts * N * K", p.experts * std::min(p.n * p.k, max_elements), 1, max_elements);
+  if (p.inputs.scaled() && !p.inputs.weights_only())
+    throw invalid_argument("the format is " + name_of(p.inputs) +
+                           "; experts take bf16 or f16, with or without quantised weights");
+  if (how.reduce == reduction::fused || how.multicast == true || how.partials != data_type::f32)
+    throw invalid_argument(
+        "experts have no fused reduce, no multicast and no bf16 partial sums; leave those options "
+        "out");
+}
+
+/// The small tile reads an expert's weights again for each 16 of its rows, but from L2.
+const tiling& tile_for(const experts_problem& p, target chip, const options& how) {
+  const std::span<const tiling> tiles = detail::experts_tiles_for(chip, p.inputs);
+  if (how.kernel.empty()) return p.choices() <= 20 * p.experts ? tiles.front() : tiles.back();
+  std::string names;
+  for (const tiling& tile : tiles) {
+    plan named;
+    named.tile = tile;
+    named.columns = tile.n;
+    if (named.kernel_name() == how.kernel) return tile;
+    names += (names.empty() ? "" : " or ") + named.kernel_name();
+  }
+  throw invalid_argument("there is no kernel '" + how.kernel + "' for these experts; it must be " +
+                         names);
+}
+
+/// Splits only until the chip is full, and leaves each a few steps.
+int splits_for(const experts_problem& p, const plan& product) {
+  const auto experts = static_cast<double>(p.experts);
+  const double active = experts * -std::expm1(-static_cast<double>(p.choices()) / experts);
+  const double row_tiles =
+      std::max({active, static_cast<double>(p.choices()) / product.tile.m, 1.0});
+  const double tiles = row_tiles * std::ceil(static_cast<double>(p.n) / product.tile.n);
+  // Widening needs more waves at work than loading does.
+  const double wanted = product.device.compute_units * (p.inputs.scaled() ? 2.0 : 1.0) / tiles;
+  return static_cast<int>(std::clamp(std::min(wanted, static_cast<double>(p.k) / 512), 1.0, 16.0));
+}
+
+}  // namespace
+
+experts_plan make_experts_plan(const experts_problem& what, const device_model& device,
+                               const options& how) {
+  require_range("N", what.n, 1, max_extent);
+  require_range("K", what.k, 1, max_extent);
+  check_experts(what, how);
+  experts_plan chosen{what, {}};
+  plan& product = chosen.product;
+  product.problem = {std::max<std::int64_t>(what.choices(), 1),
+                     what.n,
+                     what.k,
+                     1,
+                     what.inputs,
+                     what.output,
+                     what.layout,
+                     what.gate};
+  detail::check_limits(product.problem, device, how);
+  product.device = device;
+  product.asked = how;
+  product.tile = tile_for(what, device.chip, how);
+  product.rows = product.tile.m;
+  product.columns = product.tile.n;
+  product.k_unit = how.batch_invariant ? detail::invariant_k_unit : product.tile.k;
+  const int splits = how.split_k != 0      ? how.split_k
+                     : how.batch_invariant ? 1
+                                           : splits_for(what, product);
+  product.splits =
+      static_cast<int>(std::min<std::int64_t>(splits, integer::ceil_div(what.k, product.k_unit)));
+  if (device.chip == target::hopper) product.overlap = std::min(how.overlap, overlap::launch);
+  require_range(
+      "the tiles that the ids may need",
+      chosen.most_row_tiles() * integer::ceil_div(what.n, product.columns) * product.splits, 0,
+      INT32_MAX / 2);
+  require_range("the strips of 128 columns in Y", what.y_rows() * integer::ceil_div(what.n, 128), 0,
+                4 * detail::max_workgroups);
+  if (chosen.combines())
+    product.workspace_bytes =
+        product.splits * what.choices() * partial_pitch(what.n) * sizeof(float);
+  chosen.workspace_bytes =
+      what.tokens == 0 ? 0 : product.workspace_bytes + sorted_choices::bytes(chosen);
+  return chosen;
+}
+
+std::string describe(const experts_plan& chosen) {
+  const int splits = chosen.product.splits;
+  return "kernel " + chosen.product.kernel_name() + ", grouped by expert, " +
+         std::to_string(splits) + (splits == 1 ? " split, " : " splits, ") +
+         (chosen.combines() ? "3" : "2") + " launches, " + std::to_string(chosen.workspace_bytes) +
+         " bytes of workspace";
+}
+
+}  // namespace tdm::gemm

@@ -1,0 +1,62 @@
+// Reads 8- and 4-bit floats from LDS as 16-bit ones. A lane's run is eight elements.
+#pragma once
+
+#include "tdm/arch/gfx1250/scalar.hpp"
+
+namespace tdm::arch::inline for_gfx1250 {
+
+using widened_run = vector<std::uint32_t, 4>;
+
+/// The values of the run at a place in LDS, times an E8M0 scale. All four bytes of `scales` hold it,
+/// in both lanes of a row, so it does not matter which of them the instruction picks.
+template <class To, class From>
+TDM_DEVICE widened_run load_widened([[maybe_unused]] const unsigned char* place,
+                                    [[maybe_unused]] std::uint32_t scales = 0x7f7f7f7f) {
+#if defined(__gfx1250__)
+#define TDM_DETAIL_WIDEN(type, name, Codes)                                                       \
+  if constexpr (std::is_same_v<From, type>) {                                                     \
+    const auto codes = *reinterpret_cast<const Codes*>(place);                                    \
+    return std::is_same_v<To, bf16>                                                               \
+               ? __builtin_bit_cast(widened_run,                                                  \
+                                    __builtin_amdgcn_cvt_scale_pk8_bf16_##name(codes, scales, 0)) \
+               : __builtin_bit_cast(widened_run,                                                  \
+                                    __builtin_amdgcn_cvt_scale_pk8_f16_##name(codes, scales, 0)); \
+  }
+  using two_words = vector<std::uint32_t, 2>;
+  TDM_DETAIL_WIDEN(fp4, fp4, std::uint32_t)
+  TDM_DETAIL_WIDEN(fp8_e4m3, fp8, two_words)
+  TDM_DETAIL_WIDEN(fp8_e5m2, bf8, two_words)
+#undef TDM_DETAIL_WIDEN
+#endif
+  trap();
+}
+
+/// Widens FP4 and applies its block's scale. Hopper's version describes the members.
+template <class To, class Scale>
+struct fp4_scaling {
+  static constexpr bool powers_of_two = std::is_same_v<Scale, scale_e8m0>;
+  static constexpr float unit = 1;
+  static constexpr bool has_rest = false;
+
+  TDM_DEVICE static std::uint32_t prepare(std::uint32_t codes) {
+    if constexpr (powers_of_two) {
+      return codes;
+    } else {
+      const vector<float, 2> scales = unpack_pair<Scale>(codes);
+      return pack_pair<To>(scales[0], scales[1]);
+    }
+  }
+
+  TDM_DEVICE static widened_run load(const unsigned char* place, std::uint32_t prepared, int which) {
+    if constexpr (powers_of_two) {
+      return load_widened<To, fp4>(place, __builtin_amdgcn_perm(0, prepared, which * 0x01010101));
+    } else {
+      using half = std::conditional_t<std::is_same_v<To, bf16>, __bf16, _Float16>;
+      const auto values = __builtin_bit_cast(vector<half, 8>, load_widened<To, fp4>(place));
+      return __builtin_bit_cast(widened_run,
+                                values * __builtin_bit_cast(vector<half, 2>, prepared)[which]);
+    }
+  }
+};
+
+}  // namespace tdm::arch::inline for_gfx1250
