@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "cli/shared.hpp"
-#include "harness/measure.hpp"
+#include "harness/experts_benchmark.hpp"
 #include "io/table.hpp"
 
 namespace tdm::cli {
@@ -32,6 +32,22 @@ io::json to_row(const std::string& set, const harness::benchmark_row& row,
           {"no_overlap_us", rounded(row.no_overlap_microseconds)}};
 }
 
+io::json to_row(const harness::experts_benchmark_row& row, const std::string& device, const std::string& overlap) {
+  const gemm::experts_problem& p = row.chosen.problem;
+  const auto& peer = row.peer_microseconds;
+  return {{"tokens", p.tokens}, {"experts", p.experts}, {"top_k", p.top_k}, {"N", p.n}, {"K", p.k},
+          {"us", rounded(row.microseconds)},
+          {"peer_us", rounded(peer)},
+          {"speedup", rounded(peer ? std::optional(*peer / row.microseconds) : std::nullopt)},
+          {"active_experts", row.active_experts},
+          {"kernel", row.chosen.product.kernel_name()},
+          {"split_k", row.chosen.product.splits},
+          {"correct", row.correct},
+          {"device", device},
+          {"overlap", overlap},
+          {"no_overlap_us", rounded(row.no_overlap_microseconds)}};
+}
+
 std::string to_csv(const io::json& rows) {
   std::vector<std::string> cells;
   for (const auto& [name, value] : rows[0].items()) cells.push_back(name);
@@ -51,7 +67,7 @@ std::string to_csv(const io::json& rows) {
 void print_means(const io::json& rows) {
   std::map<std::string, std::vector<const io::json*>> by_set;
   for (const io::json& row : rows) {
-    if (!row["peer_us"].is_null()) by_set[row["set"]].push_back(&row);
+    if (!row["peer_us"].is_null()) by_set[row.value("set", "")].push_back(&row);
   }
   for (const auto& [set, members] : by_set) {
     const auto speedups = [&of_set = members](const char* ours) {
@@ -79,7 +95,13 @@ int run_bench(const bench_flags& flags, bool json) {
   gemm::problem pattern = pattern_of(flags, input_type);
   pattern.batch = flags.batch;
   const harness::timed_epilogue epilogue{flags.bias, activation_of(flags.activation, pattern)};
-  const std::vector<harness::listed_shape> shapes = harness::read_shapes(flags.shapes, pattern);
+  const io::table listed = io::table::read_either(flags.shapes, {"tokens", "experts", "top_k", "n", "k"}, {"m", "n", "k"});
+  const bool of_experts = listed.has_column("experts") && listed.has_column("tokens") && listed.has_column("top_k");
+  const auto shapes = of_experts ? std::vector<harness::listed_shape>{} : harness::read_shapes(listed, flags.shapes, pattern);
+  const auto experts = of_experts ? harness::experts_shapes(listed, pattern) : std::vector<gemm::experts_problem>{};
+  if (of_experts && experts.empty()) throw invalid_argument(io::display_name(flags.shapes) + " lists no shapes");
+  if (of_experts && (flags.batch != 1 || !flags.table.empty()))
+    throw invalid_argument("the shapes are those of experts, which take no --batch and no --table");
   io::require_output(flags.out, io::outputs::benchmark, {flags.shapes, flags.table});
   const gemm::tuning_table table = table_of(flags);
   backends::backend& device = device_of(flags);
@@ -98,6 +120,14 @@ int run_bench(const bench_flags& flags, bool json) {
     correct = correct && row.correct;
     fmt::print(stderr, "[{}/{}] {}x{}x{}: {:.2f} us{}\n", rows.size(), shapes.size(), what.m,
                what.n, what.k, row.microseconds, row.correct ? "" : ", WRONG");
+  }
+  for (const gemm::experts_problem& what : experts) {
+    const harness::experts_benchmark_row row = harness::benchmark(
+        device, harness::plan_experts(what, device.model(), options_of(flags)), epilogue, !flags.peer.empty());
+    rows.push_back(to_row(row, device.name(), flags.overlap));
+    correct = correct && row.correct;
+    fmt::print(stderr, "[{}/{}] {} tokens, {} experts of {}x{}: {:.2f} us{}\n", rows.size(), experts.size(), what.tokens,
+               what.experts, what.n, what.k, row.microseconds, row.correct ? "" : ", WRONG");
   }
   if (!json || flags.out != "-") io::write_file(flags.out, to_csv(rows));
   if (json) print(rows);

@@ -18,6 +18,7 @@ inline constexpr int bad_input = 2;
 struct plan_flags {
   std::string device;
   std::string format = "bf16";
+  std::string weights;
   std::string out_type;
   std::string reduce;
   std::string partials = "f32";
@@ -45,6 +46,10 @@ struct gemm_flags : plan_flags {
   std::string scale_rule = "round-up";
   std::string ties = "even";
   bool explain = false;
+};
+
+struct experts_flags : gemm_flags {
+  std::string ids, gates;
 };
 
 struct plan_command_flags : plan_flags {
@@ -97,6 +102,7 @@ struct selftest_flags : plan_flags {
 };
 
 int run_gemm(const gemm_flags& flags, bool json);
+int run_experts(const experts_flags& flags, bool json);
 int run_plan(const plan_command_flags& flags, bool json);
 int run_bench(const bench_flags& flags, bool json);
 int run_tune(const tune_flags& flags, bool json);

@@ -25,6 +25,7 @@ class command_line {
         "Status: 0 fine, 1 a check failed or a fault was found, 2 bad usage or input.\nA file "
         "named - is standard input.");
     add_gemm();
+    add_experts();
     add_plan();
     add_timing();
     add_desc();
@@ -69,7 +70,9 @@ class command_line {
   static void add_plan_flags(CLI::App& to, plan_flags& flags) {
     to.add_option("--format", flags.format, "Of A and B; bf16_mxfp4 quantises A within the GEMM")
         ->transform(
-            one_of({"bf16", "f16", "mxfp8", "mxfp4", "nvfp4", "mxfp8_mxfp4", "bf16_mxfp4"}));
+            one_of({"bf16", "f16", "mxfp8", "mxfp4", "nvfp4", "mxfp8_mxfp4", "bf16_mxfp4", "fp8_block"}));
+    to.add_option("--weights", flags.weights, "Only B is quantised; a checkpoint's layer needs no flag")
+        ->transform(one_of({"fp8_block", "fp8_row", "mxfp4", "nvfp4"}));
     to.add_option("--out-type", flags.out_type, "Default bf16, which .npy holds as float32")
         ->transform(one_of({"bf16", "f16", "f32"}));
     to.add_option("--reduce", flags.reduce, "Default: the planner chooses")
@@ -112,7 +115,7 @@ class command_line {
                 [this] { return run_gemm(gemm_, json); });
     CLI::Option* const shape = c.add_option("--shape", gemm_.shape, "MxNxK, with random inputs");
     c.add_option("--a", gemm_.a, "[M, K] in FILE.npy or FILE.safetensors:NAME")->excludes(shape);
-    c.add_option("--b", gemm_.b, "[N, K], likewise")->excludes(shape);
+    c.add_option("--b", gemm_.b, "[N, K], likewise, or a quantised layer of a checkpoint")->excludes(shape);
     c.add_option("--bias", gemm_.bias, "[N], likewise")->excludes(shape);
     c.add_option("--residual", gemm_.residual, "R, of C's shape, likewise");
     c.add_option("--alpha", gemm_.alpha, "Multiplies the sums; default 1");
@@ -130,6 +133,22 @@ class command_line {
     c.add_flag("--explain", gemm_.explain, "Say why the planner chose this plan");
     add_device_flags(c, gemm_);
     add_plan_flags(c, gemm_);
+  }
+
+  void add_experts() {
+    CLI::App& c = command(app_, "experts", "Compute Y[t, j] = X[t] * W[IDS[t, j]]^T, and check it",
+                          [this] { return run_experts(experts_, json); });
+    c.add_option("--x", experts_.a, "[T, K] or [T, k, K], in FILE.npy or FILE.safetensors:NAME")->required();
+    c.add_option("--w", experts_.b, "[E, N, K], perhaps quantised; a * in NAME stands for each expert's number")->required();
+    c.add_option("--ids", experts_.ids, "[T, k] integers; -1 is no expert, and gives zeros")->required();
+    c.add_option("--gates", experts_.gates, "[T, k]: Y[t] is the sum over j of gate times product");
+    c.add_option("--bias", experts_.bias, "[E, N] or [N]");
+    c.add_option("--residual", experts_.residual, "[T, N], added to the sum over the gates");
+    c.add_option("--alpha", experts_.alpha, "Multiplies the sums; default 1");
+    add_activation_flag(c, experts_.activation);
+    c.add_option("--out", experts_.out, "Write Y to this .npy file");
+    add_device_flags(c, experts_);
+    add_plan_flags(c, experts_);
   }
 
   void add_plan() {
@@ -150,7 +169,7 @@ class command_line {
   void add_timing() {
     CLI::App& b = command(app_, "bench", "Time the GEMM on a real GPU; CSV out",
                           [this] { return run_bench(bench_, json); });
-    b.add_option("--shapes", bench_.shapes, "A CSV with columns M, N and K")->required();
+    b.add_option("--shapes", bench_.shapes, "A CSV with columns M, N and K; or tokens, experts, top_k, N and K")->required();
     b.add_option("--peer", bench_.peer, "Time this too, in the same run")
         ->transform(one_of({"cublas"}));
     b.add_option("--batch", bench_.batch, "Independent problems of each shape");
@@ -289,6 +308,7 @@ class command_line {
   CLI::App app_{"Tools for the Tensor Data Mover of AMD's gfx1250.", "tdm"};
   std::function<int()> action_;
   gemm_flags gemm_;
+  experts_flags experts_;
   plan_command_flags plan_;
   bench_flags bench_;
   tune_flags tune_;

@@ -1,5 +1,7 @@
 #include "cli/shared.hpp"
 
+#include "harness/gemm_job.hpp"
+
 namespace tdm::cli {
 
 void print(const io::json& value) { io::write_file("-", io::pretty(value)); }
@@ -21,7 +23,9 @@ gemm::problem pattern_of(const plan_flags& flags, gemm::data_type default_output
   const bool kn = flags.b_layout == "kn";
   if (kn && flags.preshuffle)
     throw invalid_argument("B is either preshuffled or [K, N]; give one of the two flags");
-  return {.inputs = gemm::format_named(flags.format),
+  if (!flags.weights.empty() && gemm::format_named(flags.format).scaled())
+    throw invalid_argument("--weights goes with --format bf16 or f16; " + flags.format + " says how B is quantised already");
+  return {.inputs = gemm::format_named(flags.format + (flags.weights.empty() ? "" : "+" + flags.weights)),
           .output = flags.out_type.empty() ? default_output : gemm::type_named(flags.out_type),
           .layout = flags.preshuffle ? gemm::input_layout::preshuffled
                     : kn             ? gemm::input_layout::kn
@@ -57,8 +61,9 @@ gemm::tuning_table table_of(const plan_flags& flags) {
   return flags.table.empty() ? gemm::tuning_table{} : gemm::tuning_table::load_rows(flags.table);
 }
 
-gemm::plan plan_with(const gemm::tuning_table& table, const gemm::problem& what,
+gemm::plan plan_with(const gemm::tuning_table& table, const gemm::problem& given,
                      const gemm::device_model& device, const gemm::options& how) {
+  const gemm::problem what = harness::in_fastest_layout(given, device);
   gemm::plan chosen = table.make_plan(what, device, how);
   const gemm::tuning_table::row* const row = table.find(what, device);
   if (row != nullptr && (row->kernel != chosen.kernel_name() || row->split_k != chosen.splits)) {
@@ -76,10 +81,14 @@ void apply_compiler_override(const plan_flags& flags) {
 
 backends::backend& device_of(const plan_flags& flags) {
   apply_compiler_override(flags);
-  // The refusal for a format that Hopper lacks needs no card.
-  if (flags.device == "nvidia")
-    gemm::make_plan({1, 1, 32, 1, pattern_of(flags).inputs}, {target::hopper, 1});
   return backends::open_backend(flags.device);
+}
+
+io::json to_json(const gemm::experts_plan& chosen) {
+  const gemm::experts_problem& p = chosen.problem;
+  return {{"tokens", p.tokens}, {"experts", p.experts}, {"top_k", p.top_k}, {"N", p.n}, {"K", p.k},
+          {"format", name_of(p.inputs)}, {"out_type", name_of(p.output)}, {"kernel", chosen.product.kernel_name()},
+          {"split_k", chosen.product.splits}, {"workspace_bytes", chosen.workspace_bytes}, {"description", describe(chosen)}};
 }
 
 io::json to_json(const gemm::plan& chosen) {

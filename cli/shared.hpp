@@ -33,11 +33,12 @@ gemm::options options_of(const plan_flags& flags);
 /// Empty without `--table`, so that it leaves every choice to the planner.
 gemm::tuning_table table_of(const plan_flags& flags);
 /// The table's plan. It says on standard error when the table has a row that could not be followed.
-gemm::plan plan_with(const gemm::tuning_table& table, const gemm::problem& what,
+gemm::plan plan_with(const gemm::tuning_table& table, const gemm::problem& given,
                      const gemm::device_model& device, const gemm::options& how);
 void apply_compiler_override(const plan_flags& flags);
 backends::backend& device_of(const plan_flags& flags);
 
 io::json to_json(const gemm::plan& chosen);
+io::json to_json(const gemm::experts_plan& chosen);
 
 }  // namespace tdm::cli

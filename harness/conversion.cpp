@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "io/wide_vectors.hpp"
+#include "tdm/repack.hpp"
 
 namespace tdm::harness {
 namespace {
@@ -80,16 +81,15 @@ void resize_in_huge_pages(bytes& storage, std::size_t size) {
   storage.resize(size);
 }
 
-/// The normal power of two that brings the largest block's scale just within E4M3.
-float tensor_factor(const row_source& given, std::int64_t rows, std::span<float> values) {
-  float largest = 0;
-  for (std::int64_t row = 0; row < rows; ++row) {
-    given(row, values);
-    for (const float value : values)
-      largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+/// Of each matrix of a batch, whose elements have `Size` bytes.
+template <int Size>
+void transpose(const bytes& from, std::int64_t rows, std::int64_t columns, bytes& to) {
+  to.resize(from.size());
+  for (std::int64_t row = 0; row < std::ssize(from) / Size / columns; ++row) {
+    const std::int64_t first = row / rows * rows * columns + row % rows;
+    for (std::int64_t i = 0; i < columns; ++i)
+      std::memcpy(&to[Size * (first + i * rows)], &from[Size * (row * columns + i)], Size);
   }
-  const double wanted = largest == 0 ? 1 : std::exp2(std::ceil(std::log2(largest / (6.0 * 448))));
-  return static_cast<float>(std::max(wanted, 0x1p-126));
 }
 
 }  // namespace
@@ -136,60 +136,81 @@ double conversion_cost::relative() const {
 }
 
 stored_operand::stored_operand(const row_source& given, const gemm::problem& p, bool is_a,
-                               gemm::rounding rounding)
-    : wide_type_(p.inputs == gemm::formats::f16 ? data_type::f16 : data_type::bf16),
-      quantiser_{is_a ? p.inputs.a : p.inputs.b, is_a ? p.inputs.a_scale : p.inputs.b_scale,
-                 p.inputs.block, rounding} {
-  const std::int64_t rows = p.batch * (is_a ? p.m : p.n);
-  std::vector<float> values(p.k);
-  if (!p.inputs.scaled() || (is_a && p.inputs.quantise_a))
-    resize_in_huge_pages(wide, rows * p.k * 2);
-  if (p.inputs.scaled()) {
-    quantised.resize(rows * p.k * bits_of(quantiser_.element) / 8);
-    scales.resize(rows * p.k / quantiser_.block);
-    if (quantiser_.scale != gemm::scale_format::e8m0) {
-      quantiser_.factor = tensor_factor(given, rows, values);
-      factor = {quantiser_.factor};
-    }
+                               gemm::rounding rounding, const ready_weights& ready)
+    : p_(p), is_a_(is_a), rows_(is_a ? p.m : p.n),
+      wide_type_(p.inputs.a == gemm::element_format::f16 ? data_type::f16 : data_type::bf16) {
+  gemm::input_format own = p.inputs;
+  if (is_a) own = {own.a, own.a, own.a_scale, own.a_scale, own.block};
+  const auto of_b = [](const gemm::input_format& f) { return std::tie(f.b, f.b_scale, f.block, f.block_rows); };
+  if (ready && of_b(ready->format) == of_b(own)) {
+    quantised_ = ready;
+    return;
   }
+  const bool quantises = own.b_scale != gemm::scale_format::none;
   const std::string format = name_of(p.inputs);
-  std::vector<float> converted;
-  for (std::int64_t row = 0; row < rows; ++row) {
+  std::vector<float> values(p.k);
+  std::vector<float> converted(p.k);
+  const auto add_cost = [&] { cost.add(values, converted, is_a ? "A" : "B", format); };
+  if (!quantises || (is_a && p.inputs.quantise_a)) resize_in_huge_pages(wide_, p.batch * rows_ * p.k * 2);
+  for (std::int64_t row = 0; !wide_.empty() && row < p.batch * rows_; ++row) {
     given(row, values);
-    converted = values;
-    encode(row, converted);
-    cost.add(values, converted, is_a ? "A" : "B", format);
+    narrow_into(values, wide_type_, &wide_[2 * row * p.k]);
+    widen_into(&wide_[2 * row * p.k], wide_type_, converted);
+    if (!quantises) add_cost();
+  }
+  if (!quantises) return;
+  // All batches of A share its factor.
+  const std::int64_t batch = is_a ? 1 : p.batch;
+  quantised_ = std::make_shared<const checkpoint::quantised_weights>(checkpoint::quantise(
+      own, batch, p.batch * rows_ / batch, p.k, wide_.empty() ? given : seen(), rounding));
+  for (std::int64_t row = 0; row < p.batch * rows_; ++row) {
+    given(row, values);
+    quantised_->dequantise(row, converted);
+    add_cost();
   }
 }
 
 row_source stored_operand::seen() const {
-  return [this](std::int64_t row, std::span<float> values) { decode(row, values); };
+  return [this](std::int64_t row, std::span<float> values) {
+    quantised_ ? quantised_->dequantise(row, values) : widen_into(&wide_[2 * row * values.size()], wide_type_, values);
+  };
 }
 
-/// Stores a row, and leaves in `values` what was stored.
-void stored_operand::encode(std::int64_t row, std::span<float> values) {
-  const std::int64_t first = row * std::ssize(values);
-  if (!wide.empty()) {
-    narrow_into(values, wide_type_, &wide[2 * first]);
-    widen_into(&wide[2 * first], wide_type_, values);
+const bytes& stored_operand::elements(bytes& spare) const {
+  const bytes& by_rows = wide_.empty() ? quantised_->codes : wide_;
+  if (is_a_ || p_.layout == gemm::input_layout::row_major) return by_rows;
+  if (p_.layout == gemm::input_layout::kn) {
+    transpose<2>(by_rows, p_.n, p_.k, spare);
+  } else if (p_.layout == gemm::input_layout::repacked) {
+    repack_fp4(spare = by_rows);
+  } else {
+    shuffle(by_rows, gemm::shuffle_layout::weights, spare);
   }
-  if (quantised.empty()) return;
-  gemm::quantise(quantiser_, {values.data(), data_type::f32, 1, std::ssize(values),
-                              &quantised[first * bits_of(quantiser_.element) / 8],
-                              &scales[first / quantiser_.block]});
-  decode(row, values);
+  return spare;
 }
 
-void stored_operand::decode(std::int64_t row, std::span<float> values) const {
-  const std::size_t first = row * values.size();
-  if (quantised.empty()) {
-    widen_into(&wide[2 * first], wide_type_, values);
-    return;
+const bytes& stored_operand::scales(bytes& spare) const {
+  spare.clear();
+  if (!wide_.empty()) return spare;
+  using enum gemm::shuffle_layout;
+  if (p_.layout == gemm::input_layout::preshuffled) {
+    shuffle(quantised_->scales, p_.inputs.block == 32 ? scales_block32 : scales_block16, spare);
+  } else if (is_a_ && p_.inputs.a_scale == gemm::scale_format::f32) {
+    transpose<4>(quantised_->scales, p_.m, quantised_->scale_columns(), spare);
+  } else {
+    return quantised_->scales;
   }
-  for (std::size_t i = 0; i < values.size(); i += quantiser_.block) {
-    const std::size_t block = (first + i) / quantiser_.block;
-    gemm::dequantise_block(quantiser_, &quantised[(first + i) * bits_of(quantiser_.element) / 8],
-                           scales[block], &values[i]);
+  return spare;
+}
+
+std::vector<float> stored_operand::factors() const { return quantised_ ? quantised_->factors : std::vector<float>{}; }
+
+void stored_operand::shuffle(const bytes& from, gemm::shuffle_layout layout, bytes& to) const {
+  to.clear();
+  const std::size_t each = from.size() / p_.batch;
+  for (std::size_t at = 0; at < from.size(); at += each) {
+    const bytes one = gemm::shuffle(layout, std::span(from).subspan(at, each), rows_, static_cast<std::int64_t>(each) / rows_);
+    to.insert(to.end(), one.begin(), one.end());
   }
 }
 

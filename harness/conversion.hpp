@@ -1,21 +1,18 @@
 // Turns floats into the bytes that a GEMM reads, and measures what that costs.
 #pragma once
 
-#include <functional>
-#include <span>
-#include <vector>
+#include <memory>
 
-#include "tdm/gemm/plan.hpp"
-#include "tdm/gemm/quantise.hpp"
+#include "checkpoint/weights.hpp"
+#include "tdm/gemm/shuffle.hpp"
 
 namespace tdm::harness {
 
 using bytes = std::vector<std::uint8_t>;
 
-/// Writes the K values of one row of A or of B as [N,K], counting rows through all batches.
-/// Operands are passed like this so that a large one is never held as floats. Threads may share a
-/// source.
-using row_source = std::function<void(std::int64_t row, std::span<float> values)>;
+using checkpoint::row_source;
+/// Weights that came from a file already quantised, or null.
+using ready_weights = std::shared_ptr<const checkpoint::quantised_weights>;
 
 bytes narrowed(std::span<const float> values, gemm::data_type type);
 std::vector<float> widened(std::span<const std::uint8_t> stored, gemm::data_type type);
@@ -40,26 +37,33 @@ struct conversion_cost {
 /// A or B in the problem's format, with its rows one after another.
 class stored_operand {
  public:
-  /// Throws `invalid_argument` if a value is beyond the format's range.
+  /// Throws `invalid_argument` if a value is beyond the format's range. `ready` is used as it is, if
+  /// it has the format.
   stored_operand(const row_source& given, const gemm::problem& p, bool is_a,
-                 gemm::rounding rounding);
+                 gemm::rounding rounding, const ready_weights& ready = {});
 
   /// The values that the kernel will see. It refers to this object.
   [[nodiscard]] row_source seen() const;
 
-  /// 16-bit elements, or else empty. An A that the GEMM quantises has these and the quantised ones.
-  bytes wide;
-  bytes quantised;
-  bytes scales;
-  std::vector<float> factor;  ///< One value, or none.
+  /// The elements and the scales as the problem's layout has them. `spare` holds them if that needs a
+  /// copy.
+  [[nodiscard]] const bytes& elements(bytes& spare) const;
+  [[nodiscard]] const bytes& scales(bytes& spare) const;
+  /// None, or one for each batch.
+  [[nodiscard]] std::vector<float> factors() const;
+
   conversion_cost cost;
 
  private:
-  void encode(std::int64_t row, std::span<float> values);
-  void decode(std::int64_t row, std::span<float> values) const;
+  void shuffle(const bytes& from, gemm::shuffle_layout layout, bytes& to) const;
 
+  gemm::problem p_;
+  bool is_a_;
+  std::int64_t rows_;
   gemm::data_type wide_type_;
-  gemm::quantiser quantiser_;
+  // An A that the GEMM quantises has both of these.
+  bytes wide_;
+  ready_weights quantised_;
 };
 
 }  // namespace tdm::harness

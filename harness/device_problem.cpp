@@ -1,84 +1,70 @@
 #include "harness/device_problem.hpp"
 
-#include <cstring>
-
-#include "tdm/gemm/shuffle.hpp"
-
 namespace tdm::harness {
-namespace {
 
-bytes shuffled_batches(const bytes& data, gemm::shuffle_layout layout, std::int64_t batch,
-                       std::int64_t rows) {
-  bytes all;
-  const std::size_t each = data.size() / batch;
-  for (std::size_t at = 0; at < data.size(); at += each) {
-    const bytes one = gemm::shuffle(layout, std::span(data).subspan(at, each), rows,
-                                    static_cast<std::int64_t>(each) / rows);
-    all.insert(all.end(), one.begin(), one.end());
-  }
-  return all;
+template <class T>
+void* device_problem::upload(const std::vector<T>& values) {
+  return values.empty() ? nullptr : memory_.emplace_back(device_.upload(values)).get();
 }
 
-}  // namespace
-
-const bytes& laid_out(const stored_operand& b, const gemm::problem& p, bytes& spare) {
-  if (p.layout != gemm::input_layout::kn) return b.wide;
-  spare.resize(b.wide.size());
-  for (std::int64_t row = 0; row < p.batch * p.n; ++row) {
-    const std::int64_t first = row / p.n * p.n * p.k + row % p.n;
-    for (std::int64_t i = 0; i < p.k; ++i)
-      std::memcpy(&spare[2 * (first + i * p.n)], &b.wide[2 * (row * p.k + i)], 2);
-  }
-  return spare;
-}
-
-device_problem::device_problem(backends::backend& device, const gemm::problem& what,
-                               const gemm_values& values, gemm::rounding rounding)
-    : a(values.a, what, true, rounding),
-      b(values.b, what, false, rounding),
+device_problem::device_problem(backends::backend& device, const gemm::problem& of_a, const gemm::problem& of_b,
+                               std::int64_t c_rows, const gemm_values& values, gemm::rounding rounding)
+    : a(values.a, of_a, true, rounding),
+      b(values.b, of_b, false, rounding, values.ready_b),
       seen{a.seen(), b.seen(), values.epilogue},
       device_(device),
-      c_bytes_(what.batch * what.m * what.output_columns() * size_of(what.output)) {
-  const auto upload = [&](const auto& from) {
-    return from.empty() ? nullptr : memory_.emplace_back(device.upload(from)).get();
-  };
-  const bool shuffles = what.layout == gemm::input_layout::preshuffled;
-  const auto upload_tiles = [&](const bytes& from, gemm::shuffle_layout layout, std::int64_t rows) {
-    return shuffles ? upload(shuffled_batches(from, layout, what.batch, rows)) : upload(from);
-  };
-  using enum gemm::shuffle_layout;
-  const gemm::shuffle_layout of_scales = what.inputs.block == 32 ? scales_block32 : scales_block16;
+      output_(of_b.output),
+      c_bytes_(c_rows * of_b.output_columns() * size_of(output_)) {
   gemm::arguments& to = arguments_;
   bytes spare;
-  to.a.data = upload(a.wide.empty() ? a.quantised : a.wide);
-  to.b.data = b.wide.empty() ? upload_tiles(b.quantised, weights, what.n)
-                             : upload(laid_out(b, what, spare));
-  if (a.wide.empty()) to.a_scales.data = upload_tiles(a.scales, of_scales, what.m);
-  if (b.wide.empty()) to.b_scales.data = upload_tiles(b.scales, of_scales, what.n);
-  to.a_factor = static_cast<const float*>(upload(a.factor));
-  to.b_factor = static_cast<const float*>(upload(b.factor));
+  to.a.data = upload(a.elements(spare));
+  to.b.data = upload(b.elements(spare));
+  to.a_scales.data = upload(a.scales(spare));
+  to.b_scales.data = upload(b.scales(spare));
+  to.a_factor = static_cast<const float*>(upload(a.factors()));
+  to.b_factor = static_cast<const float*>(upload(b.factors()));
+  to.b_factor_batch_pitch = 1;
   to.rounding = rounding;
 
   const epilogue_values& then = values.epilogue;
-  const bytes residual = narrowed(then.residual, what.output);
-  seen.epilogue.residual = widened(residual, what.output);
-  residual_cost.add(then.residual, seen.epilogue.residual, "the residual", name_of(what.output));
+  const bytes residual = narrowed(then.residual, output_);
+  seen.epilogue.residual = widened(residual, output_);
+  residual_cost.add(then.residual, seen.epilogue.residual, "the residual", name_of(output_));
   to.alpha = then.alpha;
   to.activation = then.activation;
-  to.bias.data = upload(then.bias);
+  to.bias = {upload(then.bias), gemm::data_type::f32, std::ssize(then.bias) > of_b.n ? of_b.n : 0};
   to.residual.data = upload(residual);
   to.c.data = memory_.emplace_back(device.allocate(c_bytes_)).get();
 }
 
-std::vector<float> device_problem::run(const gemm::plan& chosen) const {
+device_problem::device_problem(backends::backend& device, const gemm::problem& what,
+                               const gemm_values& values, gemm::rounding rounding)
+    : device_problem(device, what, what, what.batch * what.m, values, rounding) {}
+
+device_problem::device_problem(backends::backend& device, const gemm::experts_problem& what, const gemm_values& values,
+                               const routing_values& routes, gemm::rounding rounding)
+    : device_problem(device, {what.x_rows(), what.n, what.k, 1, what.inputs},
+                     {1, what.n, what.k, what.experts, what.inputs, what.output, what.layout, what.gate}, what.y_rows(), values, rounding) {
+  routes_ = {.ids = upload(routes.ids), .gates = upload(routes.gates)};
+}
+
+std::vector<float> device_problem::result_of(std::size_t workspace_bytes, const std::function<void(gemm::workspace)>& launch) const {
   // All ones is NaN in every type of output.
   std::vector<std::uint8_t> result(c_bytes_, 0xff);
   device_.copy(arguments_.c.data, result.data(), c_bytes_);
-  const std::shared_ptr<void> scratch = device_.allocate(chosen.workspace_bytes);
-  device_.run(chosen, arguments_, {scratch.get(), chosen.workspace_bytes}, nullptr);
+  const std::shared_ptr<void> scratch = device_.allocate(workspace_bytes);
+  launch({scratch.get(), workspace_bytes});
   device_.synchronize();
   device_.copy(result.data(), arguments_.c.data, c_bytes_);
-  return widened(result, chosen.problem.output);
+  return widened(result, output_);
+}
+
+std::vector<float> device_problem::run(const gemm::plan& chosen) const {
+  return result_of(chosen.workspace_bytes, [&](gemm::workspace scratch) { device_.run(chosen, arguments_, scratch, nullptr); });
+}
+
+std::vector<float> device_problem::run(const gemm::experts_plan& chosen) const {
+  return result_of(chosen.workspace_bytes, [&](gemm::workspace scratch) { device_.run(chosen, arguments_, routes_, scratch, nullptr); });
 }
 
 }  // namespace tdm::harness

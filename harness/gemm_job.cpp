@@ -5,17 +5,24 @@
 
 #include <algorithm>
 
+#include "checkpoint/layer.hpp"
 #include "harness/probe.hpp"
 #include "io/file.hpp"
 
 namespace tdm::harness {
 namespace {
 
-std::string in_words(const io::array& data) {
-  return fmt::format("[{}]", fmt::join(data.shape, ", "));
+std::vector<std::int64_t> shape_of_c(const gemm::problem& p) {
+  if (p.batch > 1) return {p.batch, p.m, p.output_columns()};
+  return {p.m, p.output_columns()};
 }
 
-/// The rows of an array, or with `transposed` its columns.
+}  // namespace
+
+std::string in_words(const std::vector<std::int64_t>& shape) {
+  return fmt::format("[{}]", fmt::join(shape, ", "));
+}
+
 row_source rows_of(io::array data, bool transposed) {
   const std::int64_t width = data.shape.back();
   return [all = std::make_shared<const std::vector<float>>(std::move(data.values)), width,
@@ -26,12 +33,39 @@ row_source rows_of(io::array data, bool transposed) {
   };
 }
 
-std::vector<std::int64_t> shape_of_c(const gemm::problem& p) {
-  if (p.batch > 1) return {p.batch, p.m, p.output_columns()};
-  return {p.m, p.output_columns()};
+std::vector<std::int64_t> read_weights(const std::string& path, gemm::problem& what, gemm_inputs& inputs) {
+  const bool kn = what.layout == gemm::input_layout::kn;
+  ready_weights& ready = inputs.values.ready_b;
+  io::array floats = io::read_array(path, [&](const io::tensor_set& tensors, const std::string& name) {
+    std::optional<checkpoint::layer> layer = checkpoint::read_layer(tensors, name);
+    if (!layer) return io::read_array(tensors, name);
+    ready = std::make_shared<const checkpoint::quantised_weights>(std::move(layer->weights));
+    inputs.warnings = std::move(layer->warnings);
+    return io::array{};
+  });
+  if (!ready) {
+    std::vector<std::int64_t> shape = floats.shape;
+    inputs.b_rounding_squares = floats.rounding_squares;
+    if (!shape.empty()) inputs.values.b = rows_of(std::move(floats), kn);
+    return shape;
+  }
+  gemm::input_format held = ready->format;
+  held.a = what.inputs.a == gemm::element_format::f16 ? what.inputs.a : held.a;
+  if (kn) throw invalid_argument("B is quantised, and so is [N, K]; leave out --b-layout kn");
+  if (what.inputs.weights_only() && what.inputs != held) {
+    throw invalid_argument("B is already quantised, for " + name_of(held) + " and not " + name_of(what.inputs) + "; leave out --weights");
+  }
+  if (!what.inputs.scaled()) what.inputs = held;
+  inputs.values.b = [ready](std::int64_t row, std::span<float> values) { ready->dequantise(row, values); };
+  if (ready->stacked) return {ready->batch, ready->n, ready->k};
+  return {ready->n, ready->k};
 }
 
-}  // namespace
+gemm::problem in_fastest_layout(gemm::problem what, const gemm::device_model& device) {
+  if (what.layout == gemm::input_layout::row_major && can_repack(device.chip, what.inputs, what.k))
+    what.layout = gemm::input_layout::repacked;
+  return what;
+}
 
 gemm::problem parse_shape(std::string_view text, gemm::problem pattern) {
   const std::string lower = io::lower_case(text);
@@ -69,17 +103,18 @@ gemm_inputs random_inputs(const gemm::problem& what, std::uint64_t seed, bool in
 gemm_inputs read_inputs(const std::string& a, const std::string& b, const std::string& bias,
                         gemm::problem& what) {
   io::array left = io::read_array(a);
-  io::array right = io::read_array(b);
-  const std::string shapes = "A is " + in_words(left) + " and B is " + in_words(right);
+  gemm_inputs inputs{{}, left.rounding_squares};
+  const std::vector<std::int64_t> right = read_weights(b, what, inputs);
+  const std::string shapes = "A is " + in_words(left.shape) + " and B is " + in_words(right);
   const bool kn = what.layout == gemm::input_layout::kn;
   const std::size_t rank = left.shape.size();
-  if ((rank != 2 && rank != 3) || right.shape.size() != rank ||
-      (rank == 3 && left.shape[0] != right.shape[0])) {
+  if ((rank != 2 && rank != 3) || right.size() != rank ||
+      (rank == 3 && left.shape[0] != right[0])) {
     throw invalid_argument(shapes + "; they must be [M, K] and " + (kn ? "[K, N]" : "[N, K]") +
                            ", or the same number of each");
   }
-  const std::int64_t b_depth = right.shape[rank - (kn ? 2 : 1)];
-  what.n = right.shape[rank - (kn ? 1 : 2)];
+  const std::int64_t b_depth = right[rank - (kn ? 2 : 1)];
+  what.n = right[rank - (kn ? 1 : 2)];
   if (left.shape.back() != b_depth) {
     throw invalid_argument(fmt::format("{}: K is {} in A and {} in B, which is read as {}{}",
                                        shapes, left.shape.back(), b_depth, kn ? "[K, N]" : "[N, K]",
@@ -94,12 +129,10 @@ gemm_inputs read_inputs(const std::string& a, const std::string& b, const std::s
   if (!bias.empty() && (std::ssize(vector.values) != what.n ||
                         (what.n > 1 && std::ranges::count(vector.shape, what.n) != 1))) {
     throw invalid_argument(
-        fmt::format("the bias is {}; it must have N = {} values", in_words(vector), what.n));
+        fmt::format("the bias is {}; it must have N = {} values", in_words(vector.shape), what.n));
   }
-  gemm_inputs inputs{{}, left.rounding_squares, right.rounding_squares};
-  inputs.values = {rows_of(std::move(left), false),
-                   rows_of(std::move(right), kn),
-                   {.bias = std::move(vector.values)}};
+  inputs.values.a = rows_of(std::move(left), false);
+  inputs.values.epilogue.bias = std::move(vector.values);
   return inputs;
 }
 
@@ -108,9 +141,17 @@ std::vector<float> read_residual(const std::string& path, const gemm::problem& w
   const std::vector<std::int64_t> with_batch{what.batch, what.m, what.output_columns()};
   if (residual.shape != shape_of_c(what) && residual.shape != with_batch) {
     throw invalid_argument(fmt::format("the residual is {}; it must have C's shape, [{}]",
-                                       in_words(residual), fmt::join(shape_of_c(what), ", ")));
+                                       in_words(residual.shape), fmt::join(shape_of_c(what), ", ")));
   }
   return std::move(residual.values);
+}
+
+void gemm_outcome::take_costs(const device_problem& operands, const gemm_inputs& inputs) {
+    a_cost = operands.a.cost;
+    a_cost.change_squares += inputs.a_rounding_squares;
+    b_cost = operands.b.cost;
+    b_cost.change_squares += inputs.b_rounding_squares;
+    residual_cost = operands.residual_cost;
 }
 
 gemm_outcome run_gemm(backends::backend& device, const gemm::plan& chosen,
@@ -120,11 +161,7 @@ gemm_outcome run_gemm(backends::backend& device, const gemm::plan& chosen,
   gemm_outcome outcome;
   {
     const device_problem operands(device, p, inputs.values, rounding);
-    outcome.a_cost = operands.a.cost;
-    outcome.a_cost.change_squares += inputs.a_rounding_squares;
-    outcome.b_cost = operands.b.cost;
-    outcome.b_cost.change_squares += inputs.b_rounding_squares;
-    outcome.residual_cost = operands.residual_cost;
+    outcome.take_costs(operands, inputs);
     outcome.c = {shape_of_c(p), operands.run(chosen)};
     outcome.error = compare_with_reference(chosen, operands.seen, outcome.c.values);
   }

@@ -1,9 +1,7 @@
 // One GEMM from floats on the host to a checked result.
 #pragma once
 
-#include "backends/backend.hpp"
-#include "harness/conversion.hpp"
-#include "harness/reference.hpp"
+#include "harness/device_problem.hpp"
 #include "io/array.hpp"
 
 namespace tdm::harness {
@@ -13,7 +11,21 @@ struct gemm_inputs {
   /// What was lost in reading files of wider values, as `io::array` counts it.
   double a_rounding_squares = 0;
   double b_rounding_squares = 0;
+  std::vector<std::string> warnings{};
 };
+
+/// The rows of an array, or with `transposed` its columns.
+row_source rows_of(io::array data, bool transposed);
+
+/// Such as "[2, 3]".
+std::string in_words(const std::vector<std::int64_t>& shape);
+
+/// Reads B into `inputs`, as floats or as a quantised layer, and returns its shape. A quantised layer
+/// sets the weights' format in `what`, unless that has scales for A too.
+std::vector<std::int64_t> read_weights(const std::string& path, gemm::problem& what, gemm_inputs& inputs);
+
+/// Where B can be repacked, that is done.
+gemm::problem in_fastest_layout(gemm::problem what, const gemm::device_model& device);
 
 /// `pattern`, with the sizes in "MxNxK".
 gemm::problem parse_shape(std::string_view text, gemm::problem pattern);
@@ -39,6 +51,8 @@ struct gemm_outcome {
   double relative_to_given = 0;
   /// The wrong elements of a `coverage_probe`, if the comparison was too coarse to do without one.
   std::optional<std::int64_t> probe_wrong;
+
+  void take_costs(const device_problem& operands, const gemm_inputs& inputs);
 
   [[nodiscard]] bool inputs_are_exact() const {
     return a_cost.exact() && b_cost.exact() && residual_cost.exact();

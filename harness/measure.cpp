@@ -14,7 +14,6 @@ namespace {
 constexpr std::size_t rotation_bytes = std::size_t{256} << 20;
 constexpr int max_copies = 400;
 constexpr int min_launches = 10;
-constexpr int full_replays = 15;
 constexpr int quick_replays = 3;
 
 std::size_t aligned(std::size_t bytes) { return (bytes + 511) / 512 * 512; }
@@ -38,8 +37,12 @@ void warn_if_last_is_a_total(const std::vector<listed_shape>& shapes, const std:
 }  // namespace
 
 std::vector<listed_shape> read_shapes(const std::string& path, const gemm::problem& pattern) {
+  return read_shapes(io::table::read(path, {"m", "n", "k"}), path, pattern);
+}
+
+std::vector<listed_shape> read_shapes(const io::table& rows, const std::string& path, const gemm::problem& pattern) {
   std::vector<listed_shape> shapes;
-  io::table::read(path, {"m", "n", "k"}).for_each([&](const io::table::row& row) {
+  rows.for_each([&](const io::table::row& row) {
     if (row.is_summary()) return;
     listed_shape& next = shapes.emplace_back(
         listed_shape{row.has("set") ? std::string(row.text("set")) : "", pattern});
@@ -52,32 +55,37 @@ std::vector<listed_shape> read_shapes(const std::string& path, const gemm::probl
   return shapes;
 }
 
+std::vector<backends::peer_gemm> cublas_gemms(const gemm::problem& what, bool with_bias) {
+  std::vector<backends::peer_gemm> gemms;
+  reinterpret_cast<backends::peer_factory>(
+      backends::companion_function("peer_cublas.so", "tdm_peer_gemms", "nvcc 13 and cuBLAS"))(what, with_bias, gemms);
+  return gemms;
+}
+
 void require_timing(const backends::backend& device, const std::vector<listed_shape>& shapes) {
   if (device.simulated()) {
     throw invalid_argument(
         "timing needs a real GPU: the simulator counts instructions, and knows nothing of time");
   }
-  for (const listed_shape& each : shapes) {
-    if (each.problem.inputs.scaled()) throw invalid_argument("only bf16 and f16 can be timed");
-    check_host_size(each.problem);
-  }
+  for (const listed_shape& each : shapes) check_host_size(each.problem);
 }
 
 timing_rig::timing_rig(backends::backend& device, const gemm::problem& what,
                        timed_epilogue epilogue)
     : device_(device),
       problem_(what),
-      host_a_(random_rows(2, false), what, true, {}),
-      host_b_(random_rows(3, false), what, false, {}),
-      values_{host_a_.seen(), host_b_.seen(), {.activation = epilogue.activation}} {
-  bytes spare;
-  const bytes& a = host_a_.wide;
-  const bytes& b = laid_out(host_b_, what, spare);
+      operands_(device, what, {random_rows(2, false), random_rows(3, false), {.activation = epilogue.activation}}),
+      values_(operands_.seen) {
+  bytes spare[3];
+  const bytes& a = operands_.a.elements(spare[0]);
+  const bytes& b = operands_.b.elements(spare[1]);
+  const bytes& scales = operands_.b.scales(spare[2]);
   std::vector<float> bias_values(epilogue.bias ? what.n : 0);
   random_rows(4, false)(0, bias_values);
   const bytes bias = narrowed(bias_values, what.output);
   values_.epilogue.bias = widened(bias, what.output);
-  b_pitch_ = aligned(b.size());
+  scales_offset_ = aligned(b.size());
+  b_pitch_ = scales_offset_ + aligned(scales.size());
   copies_ = static_cast<int>(
       std::min<std::size_t>((rotation_bytes + b_pitch_ - 1) / b_pitch_, max_copies));
   // One allocation, as a framework's allocator would give.
@@ -92,20 +100,21 @@ timing_rig::timing_rig(backends::backend& device, const gemm::problem& what,
   }
   device.copy(a_, a.data(), a.size());
   device.copy(b_, b.data(), b.size());
-  for (int i = 1; i < copies_; ++i) device.copy(b_ + i * b_pitch_, b_, b.size());
+  if (!scales.empty()) device.copy(b_ + scales_offset_, scales.data(), scales.size());
+  for (int i = 1; i < copies_; ++i) device.copy(b_ + i * b_pitch_, b_, b_pitch_);
 }
 
-const void* timing_rig::weights(int launch) const { return b_ + launch % copies_ * b_pitch_; }
+const char* timing_rig::weights(int launch) const { return b_ + launch % copies_ * b_pitch_; }
 
 backends::launcher timing_rig::ours(const gemm::plan& chosen) {
   return [this, chosen, scratch = device_.allocate(chosen.workspace_bytes)](int i, void* stream) {
-    device_.run(chosen,
-                {.a = {a_},
-                 .b = {weights(i)},
-                 .c = {c_},
-                 .bias = {bias_, problem_.output},
-                 .activation = values_.epilogue.activation},
-                {scratch.get(), chosen.workspace_bytes}, stream);
+    gemm::arguments data = operands_.arguments();
+    data.a.data = a_;
+    data.b.data = weights(i);
+    data.c.data = c_;
+    data.bias = {bias_, problem_.output};
+    if (problem_.inputs.scaled()) data.b_scales.data = weights(i) + scales_offset_;
+    device_.run(chosen, data, {scratch.get(), chosen.workspace_bytes}, stream);
   };
 }
 
@@ -164,24 +173,27 @@ benchmark_row benchmark(backends::backend& device, const gemm::plan& chosen,
     rivals.push_back(rig.ours(*each));
     row.correct = row.correct && rig.is_correct(*each);
   }
-  if (with_cublas) {
-    std::vector<backends::peer_gemm> gemms;
-    reinterpret_cast<backends::peer_factory>(
-        backends::companion_function("peer_cublas.so", "tdm_peer_gemms", "nvcc 13 and cuBLAS"))(
-        chosen.problem, epilogue.bias, gemms);
-    std::vector<backends::launcher> suggested;
-    suggested.reserve(gemms.size());
-    for (const backends::peer_gemm& each : gemms) suggested.push_back(rig.theirs(each));
-    rivals.push_back(suggested.front());
-    suggested.erase(suggested.begin());
-    if (!suggested.empty()) {
-      const std::vector<double> quick = rig.time(suggested, quick_replays);
-      rivals.push_back(suggested[std::ranges::min_element(quick) - quick.begin()]);
-    }
-    for (std::size_t i = 3; i < rivals.size(); ++i)
-      row.correct = row.correct && rig.is_correct(rivals[i], chosen);
+  // Beside a quantised format, cuBLAS multiplies the same sizes in 16 bits, on operands of its own.
+  gemm::plan like = chosen;
+  std::optional<timing_rig> wide_rig;
+  if (with_cublas && chosen.problem.inputs.scaled()) {
+    like.problem.inputs = chosen.problem.inputs.a == gemm::element_format::f16 ? gemm::formats::f16 : gemm::formats::bf16;
+    like.problem.layout = gemm::input_layout::row_major;
+    wide_rig.emplace(device, like.problem, epilogue);
   }
-  const std::vector<double> times = rig.time(rivals, full_replays);
+  timing_rig& their_rig = wide_rig ? *wide_rig : rig;
+  std::vector<backends::launcher> peers;
+  if (with_cublas) {
+    for (const backends::peer_gemm& each : cublas_gemms(like.problem, epilogue.bias)) peers.push_back(their_rig.theirs(each));
+    if (peers.size() > 1) {
+      const std::vector<double> quick = their_rig.time(peers, quick_replays);
+      peers = {peers[0], peers[std::min_element(quick.begin() + 1, quick.end()) - quick.begin()]};
+    }
+    for (const backends::launcher& each : peers) row.correct = row.correct && their_rig.is_correct(each, like);
+  }
+  if (!wide_rig) rivals.insert(rivals.end(), peers.begin(), peers.end());
+  std::vector<double> times = rig.time(rivals, full_replays);
+  if (wide_rig) std::ranges::copy(wide_rig->time(peers, full_replays), std::back_inserter(times));
   row.microseconds = times[0];
   row.invariant_microseconds = times[1];
   row.no_overlap_microseconds = times[2];

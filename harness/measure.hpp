@@ -6,8 +6,12 @@
 #include "backends/backend.hpp"
 #include "backends/peer.hpp"
 #include "harness/probe.hpp"
+#include "io/table.hpp"
 
 namespace tdm::harness {
+
+/// A time is the median of so many replays of a graph.
+inline constexpr int full_replays = 15;
 
 struct listed_shape {
   std::string set;  ///< The file's own label, if it has that column.
@@ -17,6 +21,11 @@ struct listed_shape {
 /// A CSV with columns M, N and K, less any row of totals. The rest of each problem is that of
 /// `pattern`.
 std::vector<listed_shape> read_shapes(const std::string& path, const gemm::problem& pattern);
+
+std::vector<listed_shape> read_shapes(const io::table& rows, const std::string& path, const gemm::problem& pattern);
+
+/// As `backends::peer_factory` gives them.
+std::vector<backends::peer_gemm> cublas_gemms(const gemm::problem& what, bool with_bias);
 
 /// Throws unless the device is real and every shape can be timed.
 void require_timing(const backends::backend& device, const std::vector<listed_shape>& shapes);
@@ -49,16 +58,17 @@ class timing_rig {
   std::vector<double> time(const std::vector<backends::launcher>& rivals, int replays);
 
  private:
-  [[nodiscard]] const void* weights(int launch) const;
+  [[nodiscard]] const char* weights(int launch) const;
   error_summary check(const backends::launcher& candidate, const gemm::plan& chosen,
                       const gemm_values& values);
 
   backends::backend& device_;
   gemm::problem problem_;
-  stored_operand host_a_, host_b_;
+  device_problem operands_;
   gemm_values values_;
   std::optional<coverage_probe> probe_;
-  std::size_t b_pitch_;
+  /// Of a copy of the weights, and within it of their scales.
+  std::size_t b_pitch_, scales_offset_;
   int copies_;
   std::shared_ptr<void> memory_;
   char *a_, *b_, *c_;

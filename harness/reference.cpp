@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <future>
+#include <map>
 #include <numbers>
 
 #include "io/wide_vectors.hpp"
@@ -89,98 +90,127 @@ bounded gated(gemm::activation kind, bounded gate, bounded value) {
               std::abs(value.value) * (gate.slack + 0x1p-23 * std::abs(gate.value))};
 }
 
-struct tally : error_summary {
-  double error_squares = 0;
-  double reference_squares = 0;
+/// An element of C, before the residual.
+struct expectation : bounded {
+  double scale = 0;     ///< No sum of the terms' magnitudes exceeds this.
+  double one_term = 0;  ///< By how much a typical term of the sum changes it.
 };
 
-/// Checks one column of C at a time, so that each row of B is produced once.
-class comparison {
+/// One column of C, in one batch: its row of B, and with a gate a second one for its value.
+class reference_column {
  public:
-  comparison(const gemm::plan& chosen, const gemm_values& given, const std::vector<row_values>& a,
-             std::span<const float> c)
-      : chosen_(chosen), p_(chosen.problem), given_(given), a_(a), c_(c) {}
-
-  /// `column` counts through all batches. The `count` rows are spread evenly, and shift with it.
-  void check(std::int64_t column, std::int64_t count) {
-    const std::int64_t width = p_.output_columns();
-    const std::int64_t batch = column / width;
-    const std::int64_t j = column % width;
-    b_columns_[0] = p_.gate == gemm::gating::interleaved ? 2 * j : j;
-    b_columns_[1] = p_.gate == gemm::gating::interleaved ? 2 * j + 1 : width + j;
-    for (int side = 0; side < (p_.gate == gemm::gating::none ? 1 : 2); ++side)
-      b_[side].load(given_.b, batch * p_.n + b_columns_[side], p_.k);
-    for (std::int64_t i = 0; i < count; ++i) {
-      const std::int64_t row = batch * p_.m + (i * p_.m / count + column * 1000003) % p_.m;
-      check_element(a_[row], row * width + j);
+  reference_column(const gemm::plan& chosen, const gemm_values& given, std::int64_t batch, std::int64_t j)
+      : chosen_(chosen), p_(chosen.problem), then_(given.epilogue) {
+    const bool interleaved = p_.gate == gemm::gating::interleaved;
+    for (int side = 0; side < (p_.gate == gemm::gating::none ? 1 : 2); ++side) {
+      const std::int64_t row = batch * p_.n + (interleaved ? 2 * j + side : side * p_.output_columns() + j);
+      b_[side].load(given.b, row, p_.k);
+      bias_[side] = then_.bias.empty() ? 0 : then_.bias[row % then_.bias.size()];
     }
   }
 
-  tally found;
+  [[nodiscard]] expectation times(const row_values& a) const {
+    const bounded first = linear(a, 0);
+    const bounded second = p_.gate == gemm::gating::none ? bounded{} : linear(a, 1);
+    const auto finish = [&](bounded sum) {
+      return p_.gate == gemm::gating::none ? activated(then_.activation, sum) : gated(then_.activation, sum, second);
+    };
+    const bounded result = finish(first);
+    const double one_term = then_.alpha * a.norm * b_[0].norm / static_cast<double>(p_.k);
+    return {result, a.norm * std::max(b_[0].norm, b_[1].norm), std::abs(finish({first.value + one_term}).value - result.value)};
+  }
 
  private:
   /// `alpha * sum + bias`. Each of the K additions may be off by 2^-24 of the accumulator, which
-  /// also covers a matrix instruction that truncates once for every few terms. `scale`, which no
-  /// sum of the terms' magnitudes exceeds, allows for what the accumulator does between traced
-  /// points.
+  /// also covers a matrix instruction that truncates once for every few terms. `scale` allows for
+  /// what the accumulator does between traced points.
   [[nodiscard]] bounded linear(const row_values& a, int side) const {
     const auto [total, excursion] = traced_dot(a.values.data(), b_[side].values.data(), p_.k);
     const double scale = a.norm * b_[side].norm;
     const auto k = static_cast<double>(p_.k);
     const double step = std::min<double>(trace_step, k);
-    double slack = 0x1p-24 * (k * excursion + step * scale) + k * 0x1p-126;
+    // Applying scales rounds a few times more.
+    double slack = 0x1p-24 * (k * excursion + (step + (p_.inputs.scaled() ? 4 : 0)) * scale) + k * 0x1p-126;
     if (chosen_.launches() == 2 && chosen_.partials == data_type::bf16)
       slack += 0x1p-8 * std::min(scale, chosen_.splits * (excursion + step * scale / k));
-    const epilogue_values& then = given_.epilogue;
-    const double bias = then.bias.empty() ? 0 : then.bias[b_columns_[side]];
-    const double scaled = then.alpha * total;
-    return {scaled + bias,
-            std::abs(then.alpha) * slack + 0x1p-23 * (std::abs(scaled) + std::abs(bias))};
-  }
-
-  void check_element(const row_values& a, std::int64_t at) {
-    const epilogue_values& then = given_.epilogue;
-    const bounded first = linear(a, 0);
-    const bounded second = p_.gate == gemm::gating::none ? bounded{} : linear(a, 1);
-    const auto finish = [&](bounded sum) {
-      return p_.gate == gemm::gating::none ? activated(then.activation, sum)
-                                           : gated(then.activation, sum, second);
-    };
-    const auto [value, slack] = finish(first);
-    const double expected = value + (then.residual.empty() ? 0 : then.residual[at]);
-    const double error = std::abs(c_[at] - expected);
-    const double rounding = p_.output == data_type::f32   ? 0x1p-23
-                            : p_.output == data_type::f16 ? 0x1p-11
-                                                          : 0x1p-8;
-    const double allowed = rounding * (std::abs(expected) + slack) + slack +
-                           (p_.output == data_type::f16 ? 0x1p-24 : 0x1p-126);
-    const double scale = a.norm * std::max(b_[0].norm, b_[1].norm);
-    ++found.checked;
-    if (!std::isfinite(c_[at])) {
-      ++found.not_finite;
-      // This is right only if the sum, or a part of it, is itself out of range.
-      const double largest = p_.output == data_type::f16 ? 65504 : 3.38e38;
-      if (std::abs(expected) + allowed < largest && scale < 3.38e38) ++found.wrong;
-      return;
-    }
-    if (!std::isfinite(expected) || error > allowed) ++found.wrong;
-    if (!std::isfinite(expected)) return;
-    const double one_term = then.alpha * a.norm * b_[0].norm / static_cast<double>(p_.k);
-    if (std::abs(finish({first.value + one_term}).value - value) > 4 * allowed) ++found.sensitive;
-    found.max_abs = std::max(found.max_abs, error);
-    found.error_squares += error * error;
-    found.reference_squares += expected * expected;
+    // Within a block, Hopper cuts each of 128 FP8 products to 2^-13 of the largest or of their sum.
+    if (p_.inputs == gemm::formats::fp8_block && chosen_.device.chip == target::hopper) slack += 0x1p-6 * scale;
+    const double scaled = then_.alpha * total;
+    return {scaled + bias_[side], std::abs(then_.alpha) * slack + 0x1p-23 * (std::abs(scaled) + std::abs(bias_[side]))};
   }
 
   const gemm::plan& chosen_;
   const gemm::problem& p_;
-  const gemm_values& given_;
-  const std::vector<row_values>& a_;
-  std::span<const float> c_;
-  /// The row of B for this column, and with a gate a second one for its value.
+  const epilogue_values& then_;
   row_values b_[2];
-  std::int64_t b_columns_[2] = {};
+  double bias_[2] = {};
 };
+
+struct tally : error_summary {
+  double error_squares = 0;
+  double reference_squares = 0;
+
+  void judge(float got, const expectation& wanted, double residual, data_type output) {
+    const double expected = wanted.value + residual;
+    const double error = std::abs(got - expected);
+    const double rounding = output == data_type::f32 ? 0x1p-23 : output == data_type::f16 ? 0x1p-11 : 0x1p-8;
+    const double allowed = rounding * (std::abs(expected) + wanted.slack) + wanted.slack + (output == data_type::f16 ? 0x1p-24 : 0x1p-126);
+    ++checked;
+    if (!std::isfinite(got)) {
+      ++not_finite;
+      // This is right only if the sum, or a part of it, is itself out of range.
+      const double largest = output == data_type::f16 ? 65504 : 3.38e38;
+      if (std::abs(expected) + allowed < largest && wanted.scale < 3.38e38) ++wrong;
+      return;
+    }
+    if (!std::isfinite(expected) || error > allowed) ++wrong;
+    if (!std::isfinite(expected)) return;
+    if (wanted.one_term > 4 * allowed) ++sensitive;
+    max_abs = std::max(max_abs, error);
+    error_squares += error * error;
+    reference_squares += expected * expected;
+  }
+};
+
+std::vector<row_values> rows_of_a(const gemm_values& given, std::int64_t rows, std::int64_t k) {
+  std::vector<row_values> a(rows);
+  for (std::int64_t row = 0; row < rows; ++row) a[row].load(given.a, row, k);
+  return a;
+}
+
+/// Calls `check(column, tally)` for `count` of `all` columns, each of which takes so many
+/// multiplications. Going by columns, each row of B is produced once.
+error_summary check_columns(std::int64_t all, std::int64_t count, std::int64_t multiplications,
+                            const std::function<void(std::int64_t, tally&)>& check) {
+  const std::int64_t threads = std::clamp<std::int64_t>(count * multiplications >> 22, 1, std::max(1U, std::thread::hardware_concurrency()));
+  std::vector<std::future<tally>> parts;
+  parts.reserve(threads);
+  for (std::int64_t thread = 0; thread < threads; ++thread) {
+    parts.push_back(std::async(std::launch::async, [&, thread] {
+      tally part;
+      // The last column, where edges go wrong, is always among them.
+      for (std::int64_t i = thread; i < count; i += threads) check(all - 1 - i * all / count, part);
+      return part;
+    }));
+  }
+  tally sum;
+  for (auto& each : parts) {
+    const tally part = each.get();
+    sum.max_abs = std::max(sum.max_abs, part.max_abs);
+    sum.checked += part.checked;
+    sum.wrong += part.wrong;
+    sum.not_finite += part.not_finite;
+    sum.sensitive += part.sensitive;
+    sum.error_squares += part.error_squares;
+    sum.reference_squares += part.reference_squares;
+  }
+  sum.relative = sum.error_squares == 0 ? 0 : std::sqrt(sum.error_squares / sum.reference_squares);
+  return sum;
+}
+
+double residual_at(const gemm_values& given, std::int64_t at) {
+  return given.epilogue.residual.empty() ? 0 : given.epilogue.residual[at];
+}
 
 TDM_WIDE_VECTORS
 void fill_random_row(std::uint64_t seed, bool integers, std::int64_t row, std::span<float> values) {
@@ -220,35 +250,43 @@ error_summary compare_with_reference(const gemm::plan& chosen, const gemm_values
   const std::int64_t elements = std::max<std::int64_t>(budget / p.k, 1);
   const std::int64_t columns = std::min(all_columns, elements);
   const std::int64_t rows = std::min(p.m, elements / columns);
-  std::vector<row_values> a(p.batch * p.m);
-  for (std::int64_t row = 0; row < std::ssize(a); ++row) a[row].load(given.a, row, p.k);
+  const std::vector<row_values> a = rows_of_a(given, p.batch * p.m, p.k);
+  const std::int64_t width = p.output_columns();
+  return check_columns(all_columns, columns, rows * p.k, [&](std::int64_t column, tally& found) {
+    const reference_column reference(chosen, given, column / width, column % width);
+    // The rows are spread evenly, and shift with the column.
+    for (std::int64_t i = 0; i < rows; ++i) {
+      const std::int64_t row = column / width * p.m + (i * p.m / rows + column * 1000003) % p.m;
+      const std::int64_t at = row * width + column % width;
+      found.judge(c[at], reference.times(a[row]), residual_at(given, at), p.output);
+    }
+  });
+}
 
-  const std::int64_t threads = std::clamp<std::int64_t>(
-      columns * rows * p.k >> 22, 1, std::max(1U, std::thread::hardware_concurrency()));
-  std::vector<std::future<tally>> parts;
-  parts.reserve(threads);
-  for (std::int64_t thread = 0; thread < threads; ++thread) {
-    parts.push_back(std::async(std::launch::async, [&, thread] {
-      comparison part(chosen, given, a, c);
-      // The last column, where edges go wrong, is always among them.
-      for (std::int64_t i = thread; i < columns; i += threads)
-        part.check(all_columns - 1 - i * all_columns / columns, rows);
-      return part.found;
-    }));
-  }
-  tally all;
-  for (auto& each : parts) {
-    const tally part = each.get();
-    all.max_abs = std::max(all.max_abs, part.max_abs);
-    all.checked += part.checked;
-    all.wrong += part.wrong;
-    all.not_finite += part.not_finite;
-    all.sensitive += part.sensitive;
-    all.error_squares += part.error_squares;
-    all.reference_squares += part.reference_squares;
-  }
-  all.relative = all.error_squares == 0 ? 0 : std::sqrt(all.error_squares / all.reference_squares);
-  return all;
+error_summary compare_with_reference(const gemm::experts_plan& chosen, const gemm_values& given,
+                                     const routing_values& routes, std::span<const float> y, std::int64_t budget) {
+  const gemm::experts_problem& p = chosen.problem;
+  const std::int64_t width = chosen.product.problem.output_columns();
+  const std::int64_t in_row = p.sums_choices ? p.top_k : 1;
+  const std::vector<row_values> x = rows_of_a(given, p.x_rows(), p.k);
+  const std::int64_t each = p.choices() * p.k;
+  return check_columns(width, std::clamp<std::int64_t>(budget / each, 1, width), each, [&](std::int64_t column, tally& found) {
+    std::map<int, reference_column> of_expert;
+    for (std::int64_t row = 0; row < p.y_rows(); ++row) {
+      expectation total;
+      for (std::int64_t choice = row * in_row; choice < (row + 1) * in_row; ++choice) {
+        const int expert = routes.ids[choice];
+        if (expert < 0) continue;
+        const expectation one = of_expert.try_emplace(expert, chosen.product, given, expert, column).first->second.times(x[p.x_per_choice ? choice : choice / p.top_k]);
+        const double gate = p.sums_choices ? routes.gates[choice] : 1;
+        total.value += gate * one.value;
+        total.slack += std::abs(gate) * one.slack + (p.sums_choices ? 0x1p-24 * std::abs(total.value) : 0);
+        total.scale += one.scale * std::max(std::abs(gate), 1.0);
+      }
+      const std::int64_t at = row * width + column;
+      found.judge(y[at], total, residual_at(given, at), p.output);
+    }
+  });
 }
 
 }  // namespace tdm::harness

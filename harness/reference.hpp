@@ -4,10 +4,11 @@
 #include <algorithm>
 
 #include "harness/conversion.hpp"
+#include "tdm/gemm/experts.hpp"
 
 namespace tdm::harness {
 
-/// `C = activation(alpha * sum + bias) + residual`. The bias is empty or has N values, and the
+/// `C = activation(alpha * sum + bias) + residual`. The bias is empty or has N values, perhaps for each expert, and the
 /// residual is empty or has C's shape.
 struct epilogue_values {
   float alpha = 1;
@@ -19,6 +20,13 @@ struct epilogue_values {
 struct gemm_values {
   row_source a, b;
   epilogue_values epilogue{};
+  ready_weights ready_b{};  ///< If `b` gives the values of these.
+};
+
+/// [T, top_k]. An id is -1 or that of an expert, and the gates may be empty.
+struct routing_values {
+  std::vector<std::int32_t> ids;
+  std::vector<float> gates{};
 };
 
 /// Normal values, or whole numbers from -2 to 2. The same on every machine.
@@ -43,6 +51,11 @@ struct error_summary {
 /// Checks every element of C, or a spread of them if that would take over `budget` multiplications.
 error_summary compare_with_reference(const gemm::plan& chosen, const gemm_values& given,
                                      std::span<const float> c,
+                                     std::int64_t budget = std::int64_t{1} << 33);
+
+/// The same for Y.
+error_summary compare_with_reference(const gemm::experts_plan& chosen, const gemm_values& given,
+                                     const routing_values& routes, std::span<const float> y,
                                      std::int64_t budget = std::int64_t{1} << 33);
 
 }  // namespace tdm::harness

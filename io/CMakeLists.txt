@@ -3,7 +3,7 @@ add_library(tdm_io_text STATIC file.cpp output.cpp table.cpp temporary.cpp)
 target_link_libraries(tdm_io_text PUBLIC tdm_internal)
 
 if(TDM_HAS_TOOLS)
-  add_library(tdm_io STATIC array.cpp json.cpp process.cpp)
+  add_library(tdm_io STATIC array.cpp json.cpp mapping.cpp process.cpp safetensors.cpp)
   # As headers, so that the program runs on a machine that lacks the library. Under a sanitizer
   # that would double the time of the build.
   set(fmt fmt::fmt-header-only)

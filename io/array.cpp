@@ -4,14 +4,13 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <boost/interprocess/file_mapping.hpp>
-#include <boost/interprocess/mapped_region.hpp>
 #include <cmath>
 #include <cstring>
 #include <filesystem>
+#include <optional>
 
 #include "io/file.hpp"
-#include "io/json.hpp"
+#include "io/mapping.hpp"
 #include "tdm/error.hpp"
 #include "tdm/numeric.hpp"
 
@@ -19,7 +18,6 @@ namespace tdm::io {
 namespace {
 
 constexpr std::string_view npy_magic = "\x93NUMPY";
-constexpr std::size_t max_rank = 8;
 
 struct element_type {
   std::string_view npy;
@@ -58,16 +56,6 @@ const element_type& find_type(std::string_view element_type::* naming, std::stri
                            "; it must be a real number of 16 to 64 bits, or an integer");
   }
   return *found;
-}
-
-std::string_view take(std::string_view bytes, std::uint64_t offset, std::uint64_t size,
-                      std::string_view what) {
-  if (offset > bytes.size() || size > bytes.size() - offset) {
-    throw invalid_argument(
-        fmt::format("the file is truncated: {} needs {} bytes, and {} are left", what, size,
-                    bytes.size() - std::min<std::uint64_t>(offset, bytes.size())));
-  }
-  return bytes.substr(offset, size);
 }
 
 std::uint64_t little_endian(std::string_view bytes) {
@@ -126,12 +114,22 @@ std::string_view header_value(std::string_view header, const std::string& key,
   return rest.substr(0, rest.find_first_of(ends, 1));
 }
 
-/// "FILE:NAME" as its two parts. Both may hold colons, so the file is the first that exists.
+/// Whether the bytes are those of a .npy file, or else of a .safetensors one.
+bool is_npy(std::string_view bytes, const std::string& path) {
+  // A .safetensors file starts with a length, which may happen to spell a zip's signature.
+  if (bytes.starts_with("PK") && bytes.substr(0, 9).find('{', 8) == std::string_view::npos)
+    throw invalid_argument(
+        "this is a zip archive, such as .npz or .pt; save the array with numpy.save");
+  return bytes.starts_with(npy_magic) || lower_case(path).ends_with(".npy");
+}
+
+/// Both may hold colons, so the file is the first part that exists.
 std::pair<std::string, std::string> file_and_tensor(const std::string& specification) {
   const auto is_file = [](const std::string& path) {
     std::error_code absent;
     return path == "-" || lower_case(path).ends_with(".safetensors") ||
-           (std::filesystem::exists(path, absent) && !std::filesystem::is_directory(path, absent));
+           (std::filesystem::exists(path, absent) &&
+            (!std::filesystem::is_directory(path, absent) || is_sharded_checkpoint(path)));
   };
   for (std::size_t colon = specification.find(':');
        colon != std::string::npos && !is_file(specification);
@@ -140,23 +138,6 @@ std::pair<std::string, std::string> file_and_tensor(const std::string& specifica
       return {specification.substr(0, colon), specification.substr(colon + 1)};
   }
   return {specification, ""};
-}
-
-array parse_array(std::string_view bytes, const std::string& path, const std::string& tensor) {
-  try {
-    // A .safetensors file starts with a length, which may happen to spell a zip's signature.
-    if (bytes.starts_with("PK") && bytes.substr(0, 9).find('{', 8) == std::string_view::npos)
-      throw invalid_argument(
-          "this is a zip archive, such as .npz or .pt; save the array with numpy.save");
-    if (!bytes.starts_with(npy_magic) && !lower_case(path).ends_with(".npy"))
-      return parse_safetensors(bytes, tensor);
-    if (!tensor.empty())
-      throw invalid_argument("a .npy file has no tensor " + io::quoted(tensor) +
-                             "; leave the name out");
-    return parse_npy(bytes);
-  } catch (const invalid_argument& problem) {
-    throw invalid_argument(display_name(path) + ": " + problem.what());
-  }
 }
 
 }  // namespace
@@ -186,55 +167,47 @@ array parse_npy(std::string_view bytes) {
                 header_value(header, "fortran_order", ",}").starts_with("True"));
 }
 
-array parse_safetensors(std::string_view bytes, std::string_view name) {
-  const std::uint64_t length = little_endian(take(bytes, 0, 8, "the header"));
-  if (length > max_text_bytes)
-    throw invalid_argument("this is neither a .npy nor a .safetensors file");
-  json header = parse_json(take(bytes, 8, length, "the header"));
-  if (!header.is_object()) throw invalid_argument("the .safetensors header is not an object");
-  header.erase("__metadata__");
-  const auto entry =
-      name.empty() && header.size() == 1 ? header.begin() : header.find(std::string(name));
-  if (entry == header.end()) {
-    std::vector<std::string> names;
-    for (auto each = header.begin(); each != header.end() && names.size() < 8; ++each)
-      names.push_back(io::quoted(each.key()));
-    throw invalid_argument(
-        fmt::format("{}; of its {} tensors, give one after a colon: {}",
-                    name.empty() ? "no tensor is named" : "it has no tensor " + io::quoted(name),
-                    header.size(), fmt::join(names, ", ")));
-  }
-  try {
-    const auto offsets = entry->at("data_offsets").get<std::array<std::uint64_t, 2>>();
-    const element_type& type =
-        find_type(&element_type::safetensors, entry->at("dtype").get<std::string>());
-    auto shape = entry->at("shape").get<std::vector<std::int64_t>>();
-    if (offsets[1] - offsets[0] != count_of(shape) * type.size) {
-      detail::refuse("the span of data_offsets", offsets[1] - offsets[0],
-                     std::to_string(count_of(shape) * type.size) + " for this shape");
-    }
-    return decode(std::move(shape),
-                  take(bytes.substr(8 + length), offsets[0], offsets[1] - offsets[0], "the data"),
-                  type, false, false);
-  } catch (const json::exception&) {
-    throw invalid_argument("the tensor's entry needs a dtype, a shape and two data_offsets");
-  }
+array to_array(const stored_tensor& tensor) {
+  return decode(tensor.shape, tensor.bytes, find_type(&element_type::safetensors, tensor.type),
+                false, false);
 }
 
-array read_array(const std::string& specification) {
-  namespace mapping = boost::interprocess;
+array read_array(const tensor_set& tensors, const std::string& name) {
+  const std::vector<std::string> names = tensors.expand(name);
+  array all = to_array(tensors.at(names[0]));
+  if (names[0] == name) return all;
+  const std::vector<std::int64_t> shape = all.shape;
+  all.shape.insert(all.shape.begin(), std::ssize(names));
+  all.values.reserve(count_of(all.shape));
+  for (std::size_t i = 1; i < names.size(); ++i) {
+    const array next = to_array(tensors.at(names[i]));
+    if (next.shape != shape) {
+      throw invalid_argument(fmt::format("{} is [{}]; like the first it must be [{}]",
+                                         io::quoted(names[i]), fmt::join(next.shape, ", "),
+                                         fmt::join(shape, ", ")));
+    }
+    all.values.insert(all.values.end(), next.values.begin(), next.values.end());
+    all.rounding_squares += next.rounding_squares;
+  }
+  return all;
+}
+
+array read_array(const std::string& specification, const tensor_reader& from_tensors) {
   const auto [path, tensor] = file_and_tensor(specification);
-  std::error_code absent;
-  if (!std::filesystem::is_regular_file(path, absent) || std::filesystem::is_empty(path, absent))
-    return parse_array(read_file(path), path, tensor);
-  // A model's file may be far larger than the tensor that is wanted from it.
+  const std::optional<mapped_file> file =
+      is_sharded_checkpoint(path) ? std::nullopt : std::optional(mapped_file(path));
   try {
-    const mapping::mapped_region file(mapping::file_mapping(path.c_str(), mapping::read_only),
-                                      mapping::read_only);
-    return parse_array({static_cast<const char*>(file.get_address()), file.get_size()}, path,
-                       tensor);
-  } catch (const mapping::interprocess_exception& problem) {
-    throw invalid_argument("cannot read " + path + ": " + problem.what());
+    if (file && is_npy(file->bytes(), path)) {
+      if (!tensor.empty())
+        throw invalid_argument("a .npy file has no tensor " + io::quoted(tensor) +
+                               "; leave the name out");
+      return parse_npy(file->bytes());
+    }
+    tensor_set tensors = file ? parse_safetensors_header(file->bytes()) : open_checkpoint(path);
+    if (file) tensors.config_path = config_beside(path);
+    return from_tensors ? from_tensors(tensors, tensor) : read_array(tensors, tensor);
+  } catch (const invalid_argument& problem) {
+    throw invalid_argument(display_name(path) + ": " + problem.what());
   }
 }
 

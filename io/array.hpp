@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "io/safetensors.hpp"
+
 namespace tdm::io {
 
 inline constexpr std::int64_t max_array_elements = std::int64_t{1} << 30;
@@ -18,12 +20,17 @@ struct array {
   double rounding_squares = 0;
 };
 
-/// Reads `FILE.npy` or `FILE.safetensors:NAME`. The name may be left out if the file has one
-/// tensor.
-array read_array(const std::string& specification);
+using tensor_reader = std::function<array(const tensor_set& tensors, const std::string& name)>;
 
+/// Reads `FILE.npy` or `CHECKPOINT:NAME`, where `open_checkpoint` takes the first part. The name may
+/// be left out if there is one tensor. `from_tensors` takes the place of the function below.
+array read_array(const std::string& specification, const tensor_reader& from_tensors = {});
+
+/// Where the name holds a `*`, the tensors are stacked along a new first dimension.
+array read_array(const tensor_set& tensors, const std::string& name);
+
+array to_array(const stored_tensor& tensor);
 array parse_npy(std::string_view bytes);
-array parse_safetensors(std::string_view bytes, std::string_view name);
 
 /// As float32, or as float16 if `half`.
 std::string to_npy(const array& data, bool half);

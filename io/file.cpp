@@ -144,8 +144,7 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
-std::string quoted(std::string_view text) {
-  constexpr std::size_t longest = 60;
+std::string quoted(std::string_view text, std::size_t longest) {
   std::string shown(text.substr(0, longest));
   std::ranges::replace_if(shown, [](char c) { return static_cast<unsigned char>(c) < ' '; }, '?');
   return "'" + shown + (text.size() > longest ? "...'" : "'");

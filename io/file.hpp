@@ -31,7 +31,7 @@ void require_writable(const std::string& path);
 std::string_view trimmed(std::string_view text);
 std::string lower_case(std::string_view text);
 /// In quotes, shortened, and without control characters: safe to put in a message.
-std::string quoted(std::string_view text);
+std::string quoted(std::string_view text, std::size_t longest = 60);
 
 /// Decimal, or hexadecimal after "0x". Throws, naming `field`, unless it is within the range.
 std::int64_t parse_integer(std::string_view field, std::string_view text, std::int64_t low,

@@ -46,6 +46,13 @@ struct screening : json::json_sax_t {
   bool binary(binary_t& /*value*/) override { return true; }
 };
 
+template <class Json>
+Json parsed(std::string_view text) {
+  screening screen;
+  json::sax_parse(text, &screen, json::input_format_t::json, true, true);
+  return Json::parse(text, nullptr, true, true);
+}
+
 std::string plain(const json& value) {
   return value.dump(-1, ' ', false, json::error_handler_t::replace);
 }
@@ -71,11 +78,8 @@ void print(const json& value, std::size_t indent, std::string& out) {
 
 }  // namespace
 
-json parse_json(std::string_view text) {
-  screening screen;
-  json::sax_parse(text, &screen, json::input_format_t::json, true, true);
-  return json::parse(text, nullptr, true, true);
-}
+json parse_json(std::string_view text) { return parsed<json>(text); }
+nlohmann::json parse_sorted_json(std::string_view text) { return parsed<nlohmann::json>(text); }
 
 std::string printable(std::string_view text) {
   auto valid = json::parse(plain(text)).get<std::string>();

@@ -148,6 +148,16 @@ bool table::take_header(const row& header, const std::vector<std::string_view>& 
                              [&](std::string_view name) { return columns_.contains(name); });
 }
 
+table table::read_either(const std::string& path, const std::vector<std::string_view>& first,
+                         const std::vector<std::string_view>& second) {
+  const std::string text = read_text(path);
+  try {
+    return parse(text, display_name(path), first);
+  } catch (const invalid_argument&) {
+    return parse(text, display_name(path), second);
+  }
+}
+
 table table::parse(std::string_view text, const std::string& name,
                    const std::vector<std::string_view>& required) {
   table parsed;

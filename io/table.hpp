@@ -40,8 +40,13 @@ class table {
 
   /// The header is the first row that has all the `required` columns.
   static table read(const std::string& path, const std::vector<std::string_view>& required);
+  /// The same with the `first` columns, or if no row has those, with the `second`.
+  static table read_either(const std::string& path, const std::vector<std::string_view>& first,
+                           const std::vector<std::string_view>& second);
   static table parse(std::string_view text, const std::string& name,
                      const std::vector<std::string_view>& required);
+
+  [[nodiscard]] bool has_column(std::string_view name) const { return columns_.contains(name); }
 
   /// An `invalid_argument` from `visit` gains the file's name and the line.
   void for_each(const std::function<void(const row&)>& visit) const;

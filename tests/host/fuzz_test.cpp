@@ -68,7 +68,7 @@ TEST(Fuzz, Npy) { fuzz(io::to_npy({{2, 3}, {1, 2, 3, 4, 5, 6}}, false), io::pars
 TEST(Fuzz, Safetensors) {
   const std::string header = R"({"w": {"dtype": "BF16", "shape": [2, 2], "data_offsets": [0, 8]}})";
   fuzz(static_cast<char>(header.size()) + std::string(7, '\0') + header + "abcdefgh",
-       [](const std::string& bytes) { io::parse_safetensors(bytes, "w"); });
+       [](const std::string& bytes) { io::read_array(io::parse_safetensors_header(bytes), "w"); });
 }
 
 TEST(Fuzz, Tables) {

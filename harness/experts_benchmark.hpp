@@ -1,0 +1,27 @@
+// Timing the GEMM of experts on a real GPU.
+#pragma once
+
+#include "harness/experts_job.hpp"
+#include "harness/measure.hpp"
+#include "io/table.hpp"
+
+namespace tdm::harness {
+
+/// From a table with columns tokens, experts, top_k, N and K.
+std::vector<gemm::experts_problem> experts_shapes(const io::table& rows, const gemm::problem& pattern);
+
+struct experts_benchmark_row {
+  gemm::experts_plan chosen;
+  int active_experts = 0;
+  double microseconds = 0;
+  double no_overlap_microseconds = 0;
+  std::optional<double> peer_microseconds{};
+  bool correct = true;
+};
+
+/// Each token picks distinct experts at random. The peer is a cuBLAS call for each expert, in 16
+/// bits, on rows that are already sorted.
+experts_benchmark_row benchmark(backends::backend& device, const gemm::experts_plan& chosen, timed_epilogue epilogue,
+                                bool with_cublas);
+
+}  // namespace tdm::harness
