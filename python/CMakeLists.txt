@@ -8,8 +8,8 @@ endif()
 
 # The build tree holds an importable package, whose lib/ is the build's own.
 set(package "${PROJECT_BINARY_DIR}/python/tdm")
-nanobind_add_module(_native NB_STATIC gemm.cpp native.cpp)
-target_link_libraries(_native PRIVATE tdm_backends tdm_descriptors)
+nanobind_add_module(_native NB_STATIC dense_calls.cpp gemm.cpp native.cpp weights.cpp)
+target_link_libraries(_native PRIVATE tdm_checkpoint tdm_descriptors)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
 file(MAKE_DIRECTORY "${package}")
 file(CREATE_LINK "${PROJECT_BINARY_DIR}/lib" "${package}/lib" SYMBOLIC)

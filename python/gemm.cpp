@@ -7,7 +7,6 @@
 
 #include <cmath>
 #include <cstring>
-#include <mutex>
 
 #include "backends/backend.hpp"
 #include "tdm/gemm/tuning.hpp"
@@ -18,11 +17,7 @@ namespace {
 /// A matrix's pitch and batch pitch, in elements.
 using pitches = std::array<std::int64_t, 2>;
 
-struct device_plan {
-  backends::backend* device;
-  int ordinal;
-  gemm::plan chosen;
-};
+using device_plan = on_device<gemm::plan>;
 
 /// The bytes from the first element of a batch of matrices to just past the last.
 std::size_t extent_of(const gemm::matrix<const void>& m, std::int64_t batch, std::int64_t rows,
@@ -69,8 +64,7 @@ class prepared_call {
  private:
   /// Copies host memory to the simulator with its pitches, and writes C only if all went well.
   void simulate(gemm::arguments data) const {
-    static std::mutex one_at_a_time;
-    const std::scoped_lock lock(one_at_a_time);
+    const std::scoped_lock lock(simulator_lock);
     backends::backend& device = *plan_.device;
     const gemm::problem& p = plan_.chosen.problem;
     std::vector<std::shared_ptr<void>> held;
@@ -111,8 +105,8 @@ class prepared_call {
 
 void construct_plan(device_plan* self, const std::string& device, int ordinal,
                     const std::array<std::int64_t, 4>& sizes, const std::string& format,
-                    const std::string& output, bool kn, const std::string& gate, int split_k,
-                    const std::string& reduce, bool batch_invariant, bool clusters,
+                    const std::string& output, const std::string& layout, const std::string& gate,
+                    int split_k, const std::string& reduce, bool batch_invariant, bool clusters,
                     const std::string& overlapped, const std::string& table) {
   const gemm::problem what{sizes[0],
                            sizes[1],
@@ -120,16 +114,12 @@ void construct_plan(device_plan* self, const std::string& device, int ordinal,
                            sizes[3],
                            gemm::format_named(format),
                            gemm::type_named(output),
-                           kn ? gemm::input_layout::kn : gemm::input_layout::row_major,
-                           gate == "halves"        ? gemm::gating::halves
-                           : gate == "interleaved" ? gemm::gating::interleaved
-                                                   : gemm::gating::none};
+                           layout_named(layout),
+                           gate_named(gate)};
   gemm::options how{.split_k = split_k, .batch_invariant = batch_invariant, .clusters = clusters};
   if (!reduce.empty())
     how.reduce = reduce == "fused" ? gemm::reduction::fused : gemm::reduction::workspace;
-  how.overlap = overlapped == "none"      ? overlap::none
-                : overlapped == "weights" ? overlap::weights
-                                          : overlap::launch;
+  how.overlap = overlap_named(overlapped);
   backends::backend& opened = backends::open_backend(device);
   opened.select(ordinal);
   const gemm::tuning_table tuned =
@@ -138,6 +128,20 @@ void construct_plan(device_plan* self, const std::string& device, int ordinal,
 }
 
 }  // namespace
+
+gemm::input_layout layout_named(const std::string& name) {
+  using enum gemm::input_layout;
+  return name == "kn" ? kn : name == "repacked" ? repacked : row_major;
+}
+
+gemm::gating gate_named(const std::string& name) {
+  using enum gemm::gating;
+  return name == "halves" ? halves : name == "interleaved" ? interleaved : none;
+}
+
+overlap overlap_named(const std::string& name) {
+  return name == "none" ? overlap::none : name == "weights" ? overlap::weights : overlap::launch;
+}
 
 void bind_gemm(nanobind::module_& module) {
   nanobind::class_<device_plan>(module, "Plan")

@@ -82,6 +82,8 @@ NB_MODULE(_native, m) {
     }
   });
   python::bind_gemm(m);
+  python::bind_dense_calls(m);
+  python::bind_weights(m);
   bind_formats(m);
   bind_descriptors(m);
 }

@@ -4,15 +4,19 @@ import sys
 
 from . import descriptor, sim, triton
 from ._accelerate import accelerate
+from ._experts import experts
 from ._formats import Quantised, quantise, shuffle, unshuffle
 from ._gemm import gemm
 from ._native import version as __version__
+from ._weights import Weights
 
 __all__ = [
     "Quantised",
+    "Weights",
     "__version__",
     "accelerate",
     "descriptor",
+    "experts",
     "gemm",
     "quantise",
     "shuffle",

@@ -1,8 +1,10 @@
 """Puts a PyTorch model's linear layers on tdm."""
 
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from . import _problem
+from ._weights import Weights
 
 Model = TypeVar("Model")
 
@@ -15,7 +17,13 @@ _SHARING_AN_INPUT = (
 )
 
 
-def accelerate(model: Model, *, max_rows: int = 256, overlap: _problem.Overlap = "launch") -> Model:
+def accelerate(
+    model: Model,
+    *,
+    max_rows: int = 256,
+    overlap: _problem.Overlap = "launch",
+    weights: str | Mapping[str, Weights] | None = None,
+) -> Model:
     """Swaps the model's linear layers for tdm's, in place, and returns the model.
 
     Query, key and value become one GEMM, and so do gate, up and their activation. A residual joins
@@ -25,10 +33,14 @@ def accelerate(model: Model, *, max_rows: int = 256, overlap: _problem.Overlap =
     A call stays with PyTorch if it has over `max_rows` rows, if weight rows are not aligned to
     16 bytes, if it is not in 16 bits, or if tdm has no kernels for its GPU. A model on the CPU runs
     on the simulator. `overlap="weights"` promises that no kernel in flight writes the weights.
+
+    `weights` is a format to quantise the linear layers to, such as "mxfp4"; or `Weights` for some
+    of them, by their names. Layers that already hold FP8 codes and scales need neither. All those
+    always run on tdm, one by one, and their weights are frozen.
     """
     import torch
 
-    from . import _fusion, _layers, _residual
+    from . import _fusion, _layers, _quantised_layers, _residual
 
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"the model is a {type(model).__name__}; it must be a torch.nn.Module")
@@ -36,11 +48,12 @@ def accelerate(model: Model, *, max_rows: int = 256, overlap: _problem.Overlap =
         raise ValueError(f"overlap is {overlap!r}; it must be 'none', 'launch' or 'weights'")
     if max_rows < 1:
         raise ValueError(f"max_rows is {max_rows}; it must be at least 1")
+    _quantised_layers.swap_layers(model, weights, overlap)
     modules: list[Any] = list(model.modules())
     for module in modules:
         kind = type(module)
         # A subclass may compute something else, as a quantised layer does.
-        if kind is torch.nn.Linear:
+        if kind is torch.nn.Linear and module.weight.element_size() > 1:
             module.__class__ = _layers.Linear
         elif (kind.__module__, kind.__name__) == ("transformers.pytorch_utils", "Conv1D"):
             module.__class__ = _layers.Conv1D

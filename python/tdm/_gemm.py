@@ -6,7 +6,8 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from . import _numpy, _problem
+from . import _numpy, _problem, _quantised
+from ._weights import Weights
 
 Array = TypeVar("Array")
 
@@ -17,7 +18,7 @@ on_tensors: Any = None
 
 def gemm(
     a: Array,
-    b: Array,
+    b: Array | Weights,
     bias: Array | None = None,
     out: Array | None = None,
     *,
@@ -32,6 +33,7 @@ def gemm(
     residual: Array | None = None,
     gated: bool | Literal["halves", "interleaved"] = False,
     overlap: _problem.Overlap = "launch",
+    format: str | None = None,
 ) -> Array:
     """`activation(alpha * a @ b.T + bias) + residual`, computed in float32 and rounded once.
 
@@ -43,6 +45,9 @@ def gemm(
     With `gated`, the result is `activation(gate) * value + residual` and has N / 2 columns. The
     gates are the first half of `b`'s rows, or with "interleaved" the even ones.
 
+    `b` may be `Weights`; there is then no gradient. With a `format`, such as "fp8_block" or
+    "mxfp4", `a` is quantised too.
+
     `overlap="weights"` promises that no kernel in flight writes `b`, which is then read early.
     `split_k` is an upper bound, and `table` a file from `tdm tune`, read once for each shape.
     """
@@ -50,7 +55,14 @@ def gemm(
     result: Array
     if on_tensors is None and "torch" in sys.modules:
         from . import _torch  # noqa: F401
-    if on_tensors is not None and not isinstance(a, np.ndarray):
+    if type(b) is Weights:
+        run = _problem.outside_compiler(_quantised.gemm)
+        result = run(
+            a, b, bias, out, residual, float(alpha), out_dtype, format, _problem.options(*keywords)
+        )
+    elif format is not None:
+        raise TypeError(f"format is {format!r}, but b is a {type(b).__name__}; give tdm.Weights")
+    elif on_tensors is not None and not isinstance(a, np.ndarray):
         result = on_tensors(a, b, bias, out, residual, alpha, out_dtype, keywords)
     else:
         _problem.require_kind(np.ndarray, a, b, bias, out, residual, alpha)

@@ -152,7 +152,9 @@ def run(
     sizes = math.prod(shape[:-1]) // batch, n, k, batch
     types = _problem.type_name(a.dtype), _problem.type_name(out_dtype)
     with torch.cuda.device(a.get_device()) if a.is_cuda else contextlib.nullcontext():
-        plan = _problem.plan(device, max(a.get_device(), 0), sizes, *types, kn, how)
+        plan = _problem.plan(
+            device, max(a.get_device(), 0), sizes, *types, "kn" if kn else "nk", how
+        )
     bias_type = "f32" if bias is None else _problem.type_name(bias.dtype)
     call = _native.Call(
         plan, a_pitches, b_pitches, c_pitches, residual_pitches, bias_type, how.activation

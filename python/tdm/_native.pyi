@@ -1,4 +1,5 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ class Plan:
         sizes: Sequence[int],
         format: str,
         output: str,
-        kn: bool,
+        layout: str,
         gate: str,
         split_k: int,
         reduce: str,
@@ -56,6 +57,64 @@ class Call:
     ) -> None:
         """Takes addresses, with 0 for none. The simulator takes host memory, and no workspace."""
 
+class ExpertsPlan:
+    """`sizes` is the tokens, top_k, the experts, N and K."""
+
+    def __init__(
+        self,
+        device: str,
+        ordinal: int,
+        sizes: Sequence[int],
+        format: str,
+        output: str,
+        layout: str,
+        gate: str,
+        x_per_choice: bool,
+        sums_choices: bool,
+        split_k: int,
+        batch_invariant: bool,
+        overlap: str,
+        /,
+    ) -> None: ...
+    @property
+    def workspace_bytes(self) -> int: ...
+    def run(
+        self,
+        buffers: Sequence[tuple[int, int]],
+        gate_type: str,
+        bias_type: str,
+        activation: str,
+        alpha: float,
+        stream: int,
+        /,
+    ) -> None: ...
+
+def run_quantised(
+    plan: Plan,
+    buffers: Sequence[tuple[int, int]],
+    a_type: str,
+    factor: float,
+    bias_type: str,
+    activation: str,
+    alpha: float,
+    stream: int,
+    /,
+) -> None: ...
+def load_weights(path: str, name: str, block: Sequence[int] | None) -> tuple[Any, list[str]]: ...
+def weights_from_tensors(
+    names: Sequence[str], fetch: Callable[[str], Any], name: str, block: Sequence[int] | None
+) -> tuple[Any, list[str]]: ...
+def quantise_weights(format: str, shape: Sequence[int], matrix: Callable[[int], Any], /) -> Any: ...
+def dequantise_weights(
+    format: str,
+    codes: NDArray[np.uint8],
+    scales: NDArray[np.uint8],
+    factors: NDArray[np.float32],
+    values: NDArray[np.float32],
+    /,
+) -> None: ...
+def nvfp4_factor(largest: float, /) -> float: ...
+def repack_fp4(codes: NDArray[np.uint8], back: bool, /) -> None: ...
 def quantise(
     values: NDArray[np.float32],
     elements: NDArray[np.uint8],

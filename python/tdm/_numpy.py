@@ -36,7 +36,13 @@ def gemm(
         m, columns = c.size // c.shape[-1] // batch, c.shape[-1]
         kn = min(n, k) > 1 and b.strides[-2] == b.itemsize
         plan = _problem.plan(
-            "sim", 0, (m, n, k, batch), _problem.type_name(a.dtype), output, kn, how
+            "sim",
+            0,
+            (m, n, k, batch),
+            _problem.type_name(a.dtype),
+            output,
+            "kn" if kn else "nk",
+            how,
         )
         pitches = (
             (k, m * k),

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -136,17 +137,17 @@ def plan(
     sizes: tuple[int, ...],
     inputs: str,
     output: str,
-    kn: bool,
+    layout: str,
     how: Options,
 ) -> _native.Plan:
-    """`sizes` is M, N, K and the batch. With `kn`, B lies in memory as [K, N]."""
+    """`sizes` is M, N, K and the batch. B's layout is "nk", "kn" or "repacked"."""
     return _native.Plan(
         device,
         ordinal,
         sizes,
         inputs,
         output,
-        kn,
+        layout,
         how.gate,
         how.split_k,
         how.reduce,
@@ -155,3 +156,9 @@ def plan(
         how.overlap,
         how.table,
     )
+
+
+def outside_compiler(function: Any) -> Any:
+    """`torch.compile` cannot trace a function that takes addresses, so its graph breaks there."""
+    torch = sys.modules.get("torch")
+    return torch.compiler.disable(function) if torch and torch.compiler.is_compiling() else function

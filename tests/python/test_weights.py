@@ -1,0 +1,190 @@
+"""tdm.Weights and tdm.experts. Expected values come from transformers and compressed-tensors."""
+
+import copy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import tdm
+import torch
+import transformers
+from safetensors.torch import save_file
+from transformers.integrations import finegrained_fp8, mxfp4
+
+N, K = 256, 384
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def random_bytes(*shape, low=0, high=256):
+    return torch.randint(low, high, shape, dtype=torch.uint8)
+
+
+def fp8_of_transformers(rows, columns):
+    codes, scales = (
+        (100 * torch.randn(N, K)).clamp(-448, 448).to(torch.float8_e4m3fn),
+        torch.rand(N // rows, K // columns) / 100,
+    )
+    values = finegrained_fp8.Fp8Dequantize(None)._dequantize_one(codes, scales)
+    return {"x.weight": codes, "x.weight_scale_inv": scales}, values
+
+
+def mxfp4_of_transformers(*experts):
+    blocks, scales = (
+        random_bytes(*experts or [1], N, K // 32, 16),
+        random_bytes(*experts or [1], N, K // 32, low=118, high=126),
+    )
+    values = mxfp4.convert_moe_packed_tensors(blocks, scales).mT.cpu()
+    first = slice(None) if experts else 0
+    return {"x_blocks": blocks[first], "x_scales": scales[first]}, values[first]
+
+
+def nvfp4_of_compressed_tensors():
+    pytest.importorskip("compressed_tensors")
+    from compressed_tensors.compressors import NVFP4PackedCompressor
+    from compressed_tensors.quantization import preset_name_to_scheme
+
+    tensors = {
+        "weight_packed": random_bytes(N, K // 2),
+        "weight_scale": (torch.rand(N, K // 16) * 448).to(torch.float8_e4m3fn),
+        "weight_global_scale": torch.tensor([3000.0]),
+    }
+    values = NVFP4PackedCompressor.decompress(
+        tensors, preset_name_to_scheme("NVFP4A16", ["Linear"])
+    )
+    return {f"x.{name}": each for name, each in tensors.items()}, values["weight"]
+
+
+def expect_close(got, a, values, slack):
+    """Within `slack` of the sum of the terms' sizes."""
+    a, values = a.cpu().double(), torch.as_tensor(values).double()
+    assert ((got.cpu() - a @ values.T).abs() <= slack * (a.abs() @ values.abs().T)).all()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: fp8_of_transformers(128, 128),
+        lambda: fp8_of_transformers(64, 32),
+        mxfp4_of_transformers,
+        nvfp4_of_compressed_tensors,
+    ],
+)
+def test_a_checkpoints_layer(make, device, tmp_path):
+    tensors, theirs = make()
+    save_file(tensors, tmp_path / "model.safetensors")
+    weights = tdm.Weights.load(tmp_path, "x").to(device)
+    values = torch.from_numpy(weights.dequantise())
+    # Theirs are rounded to bfloat16, some of them twice.
+    torch.testing.assert_close(values, theirs.float(), rtol=2**-7, atol=0)
+    assert weights.nbytes <= sum(each.nbytes for each in tensors.values())
+    same = tdm.Weights.from_tensors({name: each.to(device) for name, each in tensors.items()}, "x")
+    assert (same.dequantise() == values.numpy()).all() and same.device == weights.device
+    for dtype in (torch.bfloat16, torch.float16):
+        a = torch.randn(5, K).to(device, dtype)
+        held = weights.to(device, repack=dtype == torch.bfloat16)
+        expect_close(tdm.gemm(a, held, out_dtype=torch.float32), a, values, 2**-20)
+
+
+@pytest.mark.parametrize(
+    ("format", "of_weights"),
+    [
+        ("fp8_block", "fp8_block"),
+        ("mxfp8", "mxfp8"),
+        ("mxfp4", "mxfp4"),
+        ("nvfp4", "nvfp4"),
+        ("mxfp8_mxfp4", "mxfp4"),
+        ("bf16_mxfp4", "mxfp4"),
+    ],
+)
+def test_formats_that_quantise_the_activations_too(format, of_weights, device):
+    a, b = (torch.randint(-2, 3, (rows, K)).to(device) * 1.5 for rows in (7, 40))
+    weights = tdm.Weights.quantise(b, of_weights).to(device, repack=False)
+    bias = torch.arange(40.0, device=device)
+    got = tdm.gemm(
+        a.bfloat16(), weights, bias, format=format, activation="relu", out_dtype=torch.float32
+    )
+    assert torch.equal(got.cpu(), torch.relu(a.cpu() @ b.cpu().T + bias.cpu()))
+
+
+def test_refusals_and_the_warning(simulator):
+    weights, a = tdm.Weights.quantise(torch.ones(4, 32), "mxfp4"), torch.ones(1, 32).bfloat16()
+    with pytest.raises(ValueError, match="K is 31 in a and 32 in b"):
+        tdm.gemm(a[:, 1:], weights)
+    with pytest.raises(ValueError, match="format nvfp4 needs nvfp4"):
+        tdm.gemm(a, weights, format="nvfp4")
+    with pytest.raises(RuntimeError, match="no gradient"):
+        tdm.gemm(a.clone().requires_grad_(), weights)
+    with pytest.raises(ValueError, match="not quantised"):
+        tdm.Weights.from_tensors({"x.weight": a}, "x")
+    with pytest.raises(ValueError, match=r"ids\[0, 1\] is 2; it must be 0 to 1"):
+        tdm.experts(a, a.expand(2, 4, 32), torch.tensor([[0, 2]]))
+    tensors, _ = fp8_of_transformers(128, 128)
+    tensors["x.weight_scale_inv"][1, 2] = torch.nan
+    with pytest.warns(RuntimeWarning, match=r"NaN at \[1, 2\]"):
+        tdm.Weights.from_tensors(tensors, "x")
+
+
+def test_accelerate_quantises_a_model_and_keeps_its_keys(device):
+    model = torch.nn.Sequential(
+        torch.nn.Linear(64, 96), torch.nn.ReLU(), torch.nn.Linear(96, 8)
+    ).to(device, torch.bfloat16)
+    plain = copy.deepcopy(model)
+    tdm.accelerate(model, weights="nvfp4")
+    assert sum(each.numel() for each in model.parameters()) == 96 + 8
+    assert not torch.equal(model.state_dict()["0.weight"].to(device), plain[0].weight)
+    plain.load_state_dict(model.state_dict())
+    x = torch.randn(3, 64).to(device, torch.bfloat16).requires_grad_()
+    results = [(y := each(x), *torch.autograd.grad(y.sum(), x)) for each in (model, plain)]
+    torch.testing.assert_close(*results, rtol=2e-2, atol=4e-3)
+
+
+def test_accelerate_takes_a_layer_of_fp8_codes_as_it_is(device):
+    tensors, values = fp8_of_transformers(128, 128)
+    layer = finegrained_fp8.FP8Linear(K, N, block_size=(128, 128)).to(device)
+    model = torch.nn.ModuleDict({"x": layer})
+    tdm.accelerate(model)
+    model.load_state_dict(tensors)
+    a = torch.randn(2, K).to(device, torch.bfloat16)
+    with torch.no_grad():
+        expect_close(layer(a), a, values, 2**-8)
+
+
+@pytest.mark.parametrize("quantised", [False, True])
+def test_the_experts_of_gpt_oss(quantised, device):
+    config = transformers.GptOssConfig(hidden_size=K, intermediate_size=N // 2, num_local_experts=4)
+    module = transformers.models.gpt_oss.modeling_gpt_oss.GptOssExperts(config).requires_grad_(
+        False
+    )
+    tensors, values = mxfp4_of_transformers(4)
+    for each in module.parameters():
+        each.copy_(torch.randn_like(each).bfloat16() / 8)
+    module.gate_up_proj.copy_(values.mT)
+    x, ids, gates = (
+        torch.randn(6, K).bfloat16(),
+        torch.rand(6, 4).argsort()[:, :2],
+        torch.rand(6, 2),
+    )
+    theirs = module(x.float(), ids, gates)
+
+    module.to(device, torch.bfloat16)
+    first = (
+        tdm.Weights.from_tensors(tensors, "x").to(device) if quantised else module.gate_up_proj.mT
+    )
+    x, ids, gates = (each.to(device) for each in (x, ids, gates))
+    hidden = tdm.experts(
+        x, first, ids, bias=module.gate_up_proj_bias, activation="gpt_oss", gated="interleaved"
+    )
+    ours = tdm.experts(
+        hidden, module.down_proj.mT, ids, gates, module.down_proj_bias, out_dtype=torch.float32
+    )
+    assert (ours.cpu() - theirs).norm() < 3e-3 * theirs.norm()
+
+
+def test_the_example_matches_its_transformers_module(simulator):
+    example = Path(__file__).parents[2] / "examples/experts_layer.py"
+    subprocess.run([sys.executable, example], check=True)
