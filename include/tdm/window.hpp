@@ -154,6 +154,12 @@ class window {
     }
   }
 
+  /// On gfx1250: whether the origin is neither negative nor beyond the tensor's end, so that the
+  /// bounds need no clamping. A loop that has checked its first and its last position can promise
+  /// that for each of its transfers, which saves two instructions.
+  [[nodiscard]] TDM_DETAIL_WINDOW_CALL bool is_unclamped() const { return engine_.is_unclamped(); }
+  TDM_DETAIL_WINDOW_CALL void assume_unclamped() const { engine_.assume_unclamped(); }
+
   /// This window, to be moved `step` along `Dim` after each transfer. The default is one tile.
   template <int Dim>
   [[nodiscard]] TDM_DETAIL_WINDOW_CALL cursor<window> along(

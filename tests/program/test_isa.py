@@ -52,16 +52,18 @@ def test_the_shipped_kernels_keep_their_rules():
     assert len(results) > 500
 
 
-def test_the_decode_kernel_takes_at_most_8_5_instructions_for_a_wmma():
+def test_the_decode_kernel_takes_at_most_7_instructions_for_a_wmma():
     wanted = "::kernel_entry<*bf16*tile_shape<16, 32, 256, 1, 1, 2, 3>, false"
     (kernel,) = tdm_json("isa", "report", GEMM_LIBRARY, "--filter", wanted)["kernels"]
-    # Each of its three waves has a loop of its own.
-    assert sorted(loop["matrix"] for loop in kernel["loops"]) == [0, 0, 16]
-    assert sum(loop["instructions"] for loop in kernel["loops"]) <= 8.5 * 16
+    # Each producer has a loop of three steps, and another for the last few.
+    (consumer,) = [loop for loop in kernel["loops"] if loop["matrix"] == 16]
+    producers = [loop["instructions"] / 3 for loop in kernel["loops"] if loop["tdm"] == 3]
+    assert len(producers) == 2 and max(producers) <= 12.5
+    assert consumer["instructions"] + sum(producers) <= 7 * 16
 
 
 def test_a_large_square_gets_the_kernel_with_the_budget_of_2():
-    assert tdm_json("plan", "--shape", "4096x4096x4096")["kernel"] == "256x256x64"
+    assert tdm_json("plan", "--shape", "4096x4096x4096")["tile"] == [256, 256, 64]
 
 
 @pytest.mark.parametrize(
@@ -75,6 +77,17 @@ def test_no_bank_conflicts(kernel, waves, layout):
     (counts,) = tdm_json("sim", "--summary", "--", BUILD / "bin/tdm", *gemm)["kernels"]
     assert counts["bytes"]["lds_load"] > 0
     assert (counts["bank_conflicts"], counts["matrix_waves"]) == (0, waves)
+
+
+@pytest.mark.parametrize("kernel", ["32x32x256", "128x128x256"])
+@pytest.mark.parametrize("inputs", ["mxfp8", "mxfp4", "nvfp4"])
+@pytest.mark.parametrize("layout", [[], ["--preshuffle"]], ids=["row_major", "preshuffled"])
+def test_no_bank_conflicts_with_block_scales(kernel, inputs, layout):
+    gemm = ["gemm", "--device", "sim", "--shape", "16x32x512", "--kernel", kernel, "--split-k", 1]
+    gemm += ["--format", inputs, *layout]
+    (counts,) = tdm_json("sim", "--summary", "--", BUILD / "bin/tdm", *gemm)["kernels"]
+    assert counts["bytes"]["lds_load"] > 0
+    assert (counts["bank_conflicts"], counts["bytes"]["lds_store"]) == (0, 0)
 
 
 def conflicts(tests):

@@ -26,6 +26,8 @@ OURS |= {"barrier_arrive", "init", "signal", "signal_and_wait"}
 NEEDED_ELSEWHERE = {
     "issue": "keeps a wave to 11 transfers, which this kernel never reaches",
     "release": "the body has already waited for its last LDS read",
+    "run_together": "the same, in a ring whose waves all load",
+    "consume": "the same, in a ring with producer waves",
     "wait_stores": "a ring of two slots drains the same counter; Hopper counts stores apart",
     "barrier_protocol": "the store ring's set-up follows, with a wait and a barrier of its own",
 }

@@ -94,11 +94,7 @@ class counter_protocol {
     if constexpr (!Schedule::specialised) {
       run_together(steps, body);
     } else if (wave_ < Schedule::consumers) {
-      TDM_NO_UNROLL
-      for (int step = 0; step < steps; ++step) {
-        body(lds_.tiles[wait_for_slot()], step);
-        release();
-      }
+      consume(steps, body);
     } else if (decoupled || (Loader::busy_waves < Schedule::producers &&
                              wave_ - Schedule::consumers >= Loader::busy_waves)) {
       for (int step = 0; step < steps; ++step) {
@@ -135,21 +131,22 @@ class counter_protocol {
     return tail_.slot;
   }
 
-  template <int Wave, bool Guarded = true>
+  template <int Wave, bool Guarded = true, bool Unclamped = false>
   TDM_DEVICE void start(typename Loader::tiles& slot, bool live) {
     loader_.template load<Wave>(
         slot,
         [&](const auto& from, auto& tile, int /*operand*/) TDM_INLINE {
+          if constexpr (Unclamped) from.assume_unclamped();
           Guarded ? from.async_load_if(live, tile) : from.async_load_with_room_if(live, tile);
         },
         live);
   }
 
   /// Straight after `wait_leaving<slots - 2>`, which usually leaves room for a whole slot.
-  template <int Wave>
+  template <int Wave, bool Unclamped = false>
   TDM_DEVICE void refill(typename Loader::tiles& slot, bool live) {
     constexpr int most = (slots - 2) * Loader::transfers(Wave) + Loader::max_transfers(Wave);
-    start<Wave, (most > limits::max_outstanding_transfers)>(slot, live);
+    start<Wave, (most > limits::max_outstanding_transfers), Unclamped>(slot, live);
   }
 
   template <int Wave, int Slots>
@@ -233,15 +230,57 @@ class counter_protocol {
     head_.slot = tail_.slot = static_cast<int>(current.bytes / slot_offset::size);
   }
 
+  /// The steady state, a lap of the ring at a time: each load is live, needs no clamp, and has its
+  /// slot's address at hand. Returns how many of the `loads` it has made.
+  template <int Wave>
+  TDM_DEVICE int produce_whole_laps(int loads) {
+    if (loads < slots || !loader_.template stays_unclamped<Wave>(loads - 1)) return 0;
+    slot_offset freed[slots];
+    freed[1 % slots] = {tail_.slot * slot_offset::size};
+    static_for<slots - 1>(
+        [&](int i) TDM_INLINE { freed[(i + 2) % slots] = freed[(i + 1) % slots].next(); });
+    const unsigned laps = static_cast<unsigned>(loads) / slots;
+    TDM_NO_UNROLL
+    for (unsigned left = arch::in_scalar_register(laps); left != 0; --left) {
+      static_for<slots>([&](int i) TDM_INLINE {
+        wait_leaving<Wave, slots - 2>();
+        meet();
+        refill<Wave, true>(tiles_at(freed[i]), true);
+      });
+    }
+    return static_cast<int>(laps * slots);
+  }
+
   template <int Wave>
   TDM_DEVICE void produce(int steps) {
     fill<Wave>(steps);
+    // With more windows to a wave, the extra loop would cost more compile time than it is worth.
+    if constexpr (Loader::has_plain_cursors && Loader::jobs <= Schedule::producers &&
+                  slots * Loader::transfers(Wave) <= 16)
+      steps -= produce_whole_laps<Wave>(steps - (slots - 1));
     each_step(steps, [&](slot_offset /*current*/, slot_offset freed, int left) TDM_INLINE {
       wait_leaving<Wave, slots - 2>();
       meet();
       refill<Wave>(tiles_at(freed), left >= slots);
     });
     loader_.template rewind<Wave>(slots - 1);
+  }
+
+  template <class Body>
+  TDM_DEVICE void consume(int steps, Body& body) {
+    if constexpr (decoupled) {
+      TDM_NO_UNROLL
+      for (int step = 0; step < steps; ++step) {
+        body(lds_.tiles[wait_for_slot()], step);
+        release();
+      }
+    } else {
+      each_step(steps, [&](slot_offset current, slot_offset /*freed*/, int left) TDM_INLINE {
+        meet();
+        body(tiles_at(current), steps - left);
+        fence_lds();
+      });
+    }
   }
 
   template <class Body>

@@ -123,6 +123,27 @@ class loader {
     });
   }
 
+  /// Whether `stays_unclamped` can be known, which takes a cursor over a plain window.
+  static constexpr bool has_plain_cursors =
+      ((!source<Operands> && requires(const Operands& window) { window.is_unclamped(); }) && ...);
+
+  /// Whether this wave's windows are `is_unclamped` here, and after each of so many moves.
+  template <int Wave>
+  TDM_DEVICE bool stays_unclamped(int steps) {
+    bool all = true;
+    each_job<Wave, ~0U>([&](auto from, auto /*operand*/) TDM_INLINE {
+      all = all && from.window.is_unclamped();
+      for (int& along : from.step.at) {
+        const std::int64_t distance = std::int64_t{along} * steps;
+        along = static_cast<int>(distance);
+        all = all && along == distance;
+      }
+      from.window.move(from.step);
+      all = all && from.window.is_unclamped();
+    });
+    return all;
+  }
+
   /// Asks for this wave's part of the next `steps` tiles of some cursors to be brought into L2.
   template <int Wave, unsigned Mask>
   TDM_DEVICE void prefetch(int steps) {

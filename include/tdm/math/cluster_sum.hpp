@@ -12,7 +12,9 @@ namespace tdm::inline TDM_TARGET {
 /// Use it once in a kernel object. All waves make it and call `announce`, after they have made any
 /// ring. Those that have sums call `begin`, best before their main loop. Then all waves call
 /// `send`, and those that have sums call `for_each_total`.
-template <class Sums>
+///
+/// If the cluster's size is a constant, give it as `Size`: all of a wave's reads then overlap.
+template <class Sums, int Size = 0>
 class cluster_sum {
   using exchange = detail::cluster_exchange<Sums::quads, Sums::waves>;
   /// A unit is one quad of each lane of one wave. Workgroup `u % size` adds up unit u.
@@ -46,13 +48,51 @@ class cluster_sum {
   /// Calls `use(quad_place, quad)`, in all lanes at once, for this wave's share of the totals.
   template <class Use>
   TDM_DEVICE void for_each_total(Use use) {
+    if constexpr (Size != 0) {
+      add_all_then(use);
+    } else {
+      add_each_and(use);
+    }
+  }
+
+ private:
+  TDM_DEVICE static quad_place place_of(int unit) {
+    quad_place at = Sums::place(static_cast<unsigned>(unit) / Sums::waves,
+                                static_cast<unsigned>(unit) % Sums::waves);
+    arch::compute_here(at.row);
+    arch::compute_here(at.column);
+    return at;
+  }
+
+  template <class Use>
+  TDM_DEVICE void add_all_then(Use use) {
+    constexpr int stride = Sums::waves * Size;
+    constexpr int most = integer::ceil_div(units, stride);
+    const int first = exchange_.wave() * Size + rank_;
+    if (first >= units) return;
+    quad totals[most];
+    meta::static_for<most>([&](int i) TDM_INLINE {
+      // Past its last unit a wave adds up its first again, which spares it a branch.
+      const bool exists = units % stride == 0 || first + i * stride < units;
+      const quad* const part = exchange_.first_part(exists ? first + i * stride : first, rank_);
+      totals[i] = part[0];
+      meta::static_for<Size - 1>(
+          [&](int other) TDM_INLINE { totals[i] += part[(other + 1) * exchange::part_pitch]; });
+    });
+    // The totals move down through the registers, so that there is one copy of `use`.
+    TDM_NO_UNROLL
+    for (int unit = first, i = 0; i < most && unit < units; unit += stride, ++i) {
+      use(place_of(unit), Sums::gather_columns(totals[0]));
+      meta::static_for<most - 1>([&](int j) TDM_INLINE { totals[j] = totals[j + 1]; });
+    }
+  }
+
+  template <class Use>
+  TDM_DEVICE void add_each_and(Use use) {
     constexpr int pitch = exchange::part_pitch;
     TDM_NO_UNROLL
     for (int unit = exchange_.wave() * size_ + rank_; unit < units; unit += Sums::waves * size_) {
-      quad_place at = Sums::place(static_cast<unsigned>(unit) / Sums::waves,
-                                  static_cast<unsigned>(unit) % Sums::waves);
-      arch::compute_here(at.row);
-      arch::compute_here(at.column);
+      const quad_place at = place_of(unit);
       const quad* const part = exchange_.first_part(unit, rank_);
       quad sum = part[0];
       sum += part[pitch];
@@ -67,7 +107,6 @@ class cluster_sum {
     }
   }
 
- private:
   /// Adds `Count` more parts, or as many as are `left`. Their reads overlap.
   template <int Count>
   TDM_DEVICE static void add_some(quad& sum, const quad* part, int left) {

@@ -84,6 +84,8 @@ struct output_matrix {
 template <class Narrow, bool Scaled, int Quads, class Epilogue, bool Scatters = false>
 class output {
   enum usual_case : std::uint8_t { unaligned, general, plain_narrow, plain_f32, brief_narrow };
+  /// As a `Neighbour`: the lane has both quads of 16 bytes itself.
+  static constexpr int own_lane = wave_size;
   static constexpr bool large = Quads > 16;
   static constexpr bool has_brief_form =
       requires { typename Epilogue::template brief<Narrow, large>; };
@@ -175,7 +177,7 @@ class output {
               group[i] = Sums::gather_columns(sums.raw_quad(n * size + i));
               at[i] = Sums::place(n * size + i, wave);
             });
-            write<Known, Sums::neighbour>(group, at, epilogue);
+            write<Known, Sums::neighbour != 0 ? Sums::neighbour : own_lane>(group, at, epilogue);
           });
         }
       });
@@ -211,12 +213,10 @@ class output {
     /// Calls `body` with a pointer of the output's type, if that is known, and the epilogue to use.
     template <class Body>
     TDM_DEVICE void with_case(Body body) const {
-      if constexpr (arch::latency_bound_output) {
-        if (case_ == plain_narrow) return body(static_cast<Narrow*>(nullptr), no_epilogue{});
-        if (case_ == plain_f32) return body(static_cast<float*>(nullptr), no_epilogue{});
-        if constexpr (has_brief_form) {
-          if (case_ == brief_narrow) return body(static_cast<Narrow*>(nullptr), brief_);
-        }
+      if (case_ == plain_narrow) return body(static_cast<Narrow*>(nullptr), no_epilogue{});
+      if (case_ == plain_f32) return body(static_cast<float*>(nullptr), no_epilogue{});
+      if constexpr (arch::latency_bound_output && has_brief_form) {
+        if (case_ == brief_narrow) return body(static_cast<Narrow*>(nullptr), brief_);
       }
       body(static_cast<void*>(nullptr), whole_->epilogue_);
     }
@@ -325,8 +325,10 @@ class output {
         const int upper = (lane_id() & Neighbour) != 0 ? 1 : 0;
         TDM_UNROLL
         for (int i = 0; i < Count; i += 2) {
-          arch::swap_across_lanes<Neighbour>(words[i][0], words[i + 1][0]);
-          arch::swap_across_lanes<Neighbour>(words[i][1], words[i + 1][1]);
+          if constexpr (Neighbour != own_lane) {
+            arch::swap_across_lanes<Neighbour>(words[i][0], words[i + 1][0]);
+            arch::swap_across_lanes<Neighbour>(words[i][1], words[i + 1][1]);
+          }
           const std::uint32_t eight[] = {words[i][0], words[i][1], words[i + 1][0],
                                          words[i + 1][1]};
           // The upper lane's place is a constant distance from its own first quad's.

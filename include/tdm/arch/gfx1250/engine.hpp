@@ -66,6 +66,24 @@ class engine {
 #endif
   }
 
+  [[nodiscard]] TDM_HOST_DEVICE bool is_unclamped() const {
+    bool all = true;
+    TDM_UNROLL
+    for (int k = 0; k < rank; ++k) all = all && left_[k] <= shape_[k];
+    return all;
+  }
+
+  TDM_HOST_DEVICE void assume_unclamped() const {
+#if TDM_DEVICE_PASS
+    static_for<rank>([&](int k) TDM_INLINE {
+      const bool within = left_[k] <= shape_[k];
+      __builtin_assume(within);
+    });
+    // An unrolled loop would else keep a part of each descriptor, and copy it for each transfer.
+    TDM_DETAIL_IF_OPTIMISING(asm volatile("" : "+s"(live_count_)));
+#endif
+  }
+
   /// The address is that of this issuer's first row, so that no transfer has to add it.
   TDM_HOST_DEVICE void change_issuer(int by) {
     if (!Spec::gathers && Spec::issuer_count > 1) address_ += byte_offset(0, by * Spec::share);
@@ -335,7 +353,8 @@ class engine {
 
   mutable indices indices_;
   std::uint64_t address_;
-  unsigned live_count_ = 1;  ///< Not a literal: clang turns a bool into 0 or 1 on the vector unit.
+  /// Not a literal: clang turns a bool into 0 or 1 on the vector unit.
+  mutable unsigned live_count_ = 1;
   /// Two windows with equal dwords would share one set of registers, and copy it for each transfer.
   unsigned own_zero_ = 0;
   unsigned shape_[rank];

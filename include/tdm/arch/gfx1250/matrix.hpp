@@ -122,8 +122,10 @@ TDM_DEVICE vector<float, 8> scaled_mma([[maybe_unused]] vector<std::uint32_t, 16
   using scale_word = std::conditional_t<sizeof(Scales) == 4, int, long>;
   auto scales_a = __builtin_bit_cast(scale_word, of_a);
   auto scales_b = __builtin_bit_cast(scale_word, of_b);
-  // A scale in an SGPR or an inline constant has another meaning.
-  asm("" : "+v"(scales_b), "+v"(scales_a));
+  // A scale in an SGPR or an inline constant has another meaning. With a statement for each, all
+  // the products that share a scale share its register.
+  asm("" : "+v"(scales_a));
+  asm("" : "+v"(scales_b));
   if constexpr (sizeof(Scales) == 4) {
     TDM_DETAIL_ON_GFX1250(return __builtin_amdgcn_wmma_scale_f32_16x16x128_f8f6f4(
         element_code<B>, __builtin_bit_cast(words, b), element_code<A>,

@@ -13,14 +13,14 @@ inline constexpr tiling gfx1250_tiles[] = {
     { 16,  32, 256, 1, 1, 2, 3},
     { 32,  32, 256, 2, 2, 0, 3},
     { 64,  64, 128, 2, 2, 0, 4},
-    {128, 128, 128, 2, 2, 0, 3},
+    {128, 128, 128, 2, 2, 2, 3},
     {256, 256,  64, 2, 2, 0, 4},
 };
 
 // Preshuffled scales come in groups of 32 rows.
 inline constexpr tiling gfx1250_scaled_tiles[] = {
-    { 32,  32, 256, 2, 2, 0, 4},
-    {128, 128, 256, 2, 2, 0, 3},
+    { 32,  32, 256, 2, 1, 2, 4},
+    {128, 128, 256, 2, 2, 2, 3},
 };
 
 // With narrow weights, each wave widens 16 rows of them.

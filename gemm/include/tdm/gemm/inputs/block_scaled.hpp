@@ -92,19 +92,47 @@ struct scaled_side {
 
 template <class Tile>
 struct scaled_sums : tile_sums<Tile::m, Tile::n, Tile::waves_m, Tile::waves_n> {
-  /// The weights stay in registers while the activations pass by, 16 rows at a time.
-  template <class A, class B>
+  /// The weights stay in registers while the activations pass by, 16 rows at a time. With
+  /// `InOrder`, the compiler keeps to that: reading further ahead would take a large tile past 256
+  /// registers.
+  template <bool InOrder, class A, class B>
   TDM_DEVICE void step(A a, B b) {
     meta::static_for<Tile::k / 128>([&](int slice) TDM_INLINE {
-      // Reading the next slice ahead would take a large tile past 256 registers.
-      if (slice > 0) arch::schedule_barrier();
-      const auto weights = b(0, slice);
-      meta::static_for<Tile::m / Tile::waves_m / 16>([&](int i) TDM_INLINE {
-        auto sums = rows_of<16>(this->part, i);
-        mma(sums, a(i, slice), weights);
-        set_rows(this->part, i, sums);
+      constexpr int strips = Tile::m / Tile::waves_m / 16;
+      if (strips > 1) arch::schedule_barrier();
+      // As one fragment, 64 rows of FP8 are more than the compiler keeps in registers.
+      constexpr int blocks = Tile::n / Tile::waves_n / 16;
+      decltype(b(0, 0)) weights[blocks];
+      meta::static_for<blocks>([&](int j) TDM_INLINE { weights[j] = b(j, slice); });
+      auto coming = a(0, slice);
+      meta::static_for<strips>([&](int i) TDM_INLINE {
+        const auto activations = coming;
+        if (InOrder && strips > 1) arch::schedule_barrier();
+        if (i + 1 < strips) coming = a(i + 1, slice);
+        if (InOrder && strips > 1) arch::schedule_barrier();
+        meta::static_for<blocks>([&](int j)
+                                     TDM_INLINE { add_block(i, j, activations, weights[j]); });
       });
     });
+  }
+
+  /// Adds a product to block (`i`, `j`) of 16 by 16 sums.
+  template <class A, class B>
+  TDM_DEVICE void add_block(int i, int j, const A& a, const B& b) {
+    using block = fragment<float, 16, 16>;
+    constexpr int rows = block::local_rows;
+    constexpr int runs = block::runs;
+    static_assert(block::run == decltype(this->part)::run);
+    block sums;
+    TDM_UNROLL
+    for (int n = 0; n < rows * runs; ++n)
+      sums.registers[n / runs][n % runs] =
+          this->part.registers[i * rows + n / runs][j * runs + n % runs];
+    mma(sums, a, b);
+    TDM_UNROLL
+    for (int n = 0; n < rows * runs; ++n)
+      this->part.registers[i * rows + n / runs][j * runs + n % runs] =
+          sums.registers[n / runs][n % runs];
   }
 
   TDM_DEVICE void finish() {}
@@ -208,9 +236,9 @@ class block_scaled_inputs : public detail::scaled_inputs_base<Tile, Multicasts> 
   template <class Sums>
   TDM_DEVICE void multiply(Sums& sums, const auto& b, const auto& a, const auto& scales_b,
                            const auto& scales_a) const {
-    sums.step(
+    sums.template step<true>(
         side_a::template pieces<Sums::wave_rows, 16>(a, scales_a, sums.row),
-        side_b::template pieces<Sums::wave_columns, Sums::wave_columns>(b, scales_b, sums.column));
+        side_b::template pieces<Sums::wave_columns, 16>(b, scales_b, sums.column));
   }
 
  private:
@@ -247,7 +275,7 @@ class quantising_inputs : public detail::scaled_inputs_base<Tile, Multicasts> {
 
   template <class Sums>
   TDM_DEVICE void multiply(Sums& sums, const auto& b, const auto& a, const auto& scales_b) const {
-    sums.step(
+    sums.template step<false>(
         [&](int i, int slice) TDM_INLINE {
           return detail::quantised(
               load<32>(view_of(a)
@@ -255,7 +283,7 @@ class quantising_inputs : public detail::scaled_inputs_base<Tile, Multicasts> {
                            .template part<16, 128>(i, slice)),
               rules_);
         },
-        side_b::template pieces<Sums::wave_columns, Sums::wave_columns>(b, scales_b, sums.column));
+        side_b::template pieces<Sums::wave_columns, 16>(b, scales_b, sums.column));
   }
 
  private:

@@ -28,7 +28,7 @@ class cluster_reduce {
 
   template <class Sums>
   class state {
-    using total = cluster_sum<Sums>;
+    using total = cluster_sum<Sums, Splits>;
 
    public:
     using storage = typename total::storage;
