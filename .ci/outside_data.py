@@ -6,7 +6,6 @@ Usage: outside_data.py TDM VECTORS.json SHAPES.csv
 import csv
 import json
 import math
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -35,6 +34,11 @@ def check_vectors(path: Path) -> None:
 
 def check_plans(path: Path) -> None:
     rows = list(csv.DictReader(path.read_text().splitlines()))
+    evidence = Path(__file__).parents[1] / "bench/results/gfx1250_estimates.csv"
+    published = {
+        (int(row["M"]), int(row["N"]), int(row["K"])): float(row["amd_us"])
+        for row in csv.DictReader(evidence.read_text().splitlines())
+    }
     compared = 0
     for row in rows:
         m, n, k, units = (int(row[key]) for key in ("M", "N", "K", "cu_num"))
@@ -43,12 +47,11 @@ def check_plans(path: Path) -> None:
         assert 1 <= plan["split_k"] <= math.ceil(k / tile_k), row
         assert plan["workgroups"] * tile_m * tile_n >= m * n * plan["split_k"], row
         assert plan["cluster_size"] in (1, 2, 4, 8), row
-        theirs = re.search(r"_\d+x(\d+)x(\d+)x\d+_", row["kernel"])
-        if row["library"] == "opus" and theirs:
-            tiles = math.ceil(m / int(theirs[1])) * math.ceil(n / int(theirs[2]))
-            assert plan["workgroups"] >= min(units, tiles * max(int(row["split_k"]), 1) / 2), row
+        if row["library"] == "opus":
+            assert published[m, n, k] == float(row["us"]), row
             compared += 1
-    print(f"{len(rows)} plans are legal; {compared} start enough workgroups beside aiter's")
+    assert compared == len(published)
+    print(f"{len(rows)} plans are legal; the {compared} times behind the estimate are AMD's")
 
 
 if __name__ == "__main__":

@@ -69,8 +69,9 @@ struct bench_flags : plan_flags {
 };
 
 struct tune_flags : plan_flags {
-  std::string shapes, out, log;
-  int candidates = 48;
+  std::string shapes, out, log, timing_model;
+  int candidates = 0;  ///< 0 for the default.
+  bool estimate = false;
   bool restart = false;
 };
 
@@ -85,13 +86,14 @@ struct desc_flags {
 
 struct sim_flags {
   std::vector<std::string> command;
-  std::string trace, descriptors, snapshot;
+  std::string trace, descriptors, snapshot, timing_model;
   std::vector<std::string> allow, suppressions;
   bool accept = false;
   sim::options settings;
   bool no_check = false;
   bool strict = false;
   bool summary = false;
+  bool estimate = false;
 };
 
 struct selftest_flags : plan_flags {

@@ -69,9 +69,10 @@ class command_line {
 
   static void add_plan_flags(CLI::App& to, plan_flags& flags) {
     to.add_option("--format", flags.format, "Of A and B; bf16_mxfp4 quantises A within the GEMM")
-        ->transform(
-            one_of({"bf16", "f16", "mxfp8", "mxfp4", "nvfp4", "mxfp8_mxfp4", "bf16_mxfp4", "fp8_block"}));
-    to.add_option("--weights", flags.weights, "Only B is quantised; a checkpoint's layer needs no flag")
+        ->transform(one_of(
+            {"bf16", "f16", "mxfp8", "mxfp4", "nvfp4", "mxfp8_mxfp4", "bf16_mxfp4", "fp8_block"}));
+    to.add_option("--weights", flags.weights,
+                  "Only B is quantised; a checkpoint's layer needs no flag")
         ->transform(one_of({"fp8_block", "fp8_row", "mxfp4", "nvfp4"}));
     to.add_option("--out-type", flags.out_type, "Default bf16, which .npy holds as float32")
         ->transform(one_of({"bf16", "f16", "f32"}));
@@ -115,7 +116,8 @@ class command_line {
                 [this] { return run_gemm(gemm_, json); });
     CLI::Option* const shape = c.add_option("--shape", gemm_.shape, "MxNxK, with random inputs");
     c.add_option("--a", gemm_.a, "[M, K] in FILE.npy or FILE.safetensors:NAME")->excludes(shape);
-    c.add_option("--b", gemm_.b, "[N, K], likewise, or a quantised layer of a checkpoint")->excludes(shape);
+    c.add_option("--b", gemm_.b, "[N, K], likewise, or a quantised layer of a checkpoint")
+        ->excludes(shape);
     c.add_option("--bias", gemm_.bias, "[N], likewise")->excludes(shape);
     c.add_option("--residual", gemm_.residual, "R, of C's shape, likewise");
     c.add_option("--alpha", gemm_.alpha, "Multiplies the sums; default 1");
@@ -138,9 +140,13 @@ class command_line {
   void add_experts() {
     CLI::App& c = command(app_, "experts", "Compute Y[t, j] = X[t] * W[IDS[t, j]]^T, and check it",
                           [this] { return run_experts(experts_, json); });
-    c.add_option("--x", experts_.a, "[T, K] or [T, k, K], in FILE.npy or FILE.safetensors:NAME")->required();
-    c.add_option("--w", experts_.b, "[E, N, K], perhaps quantised; a * in NAME stands for each expert's number")->required();
-    c.add_option("--ids", experts_.ids, "[T, k] integers; -1 is no expert, and gives zeros")->required();
+    c.add_option("--x", experts_.a, "[T, K] or [T, k, K], in FILE.npy or FILE.safetensors:NAME")
+        ->required();
+    c.add_option("--w", experts_.b,
+                 "[E, N, K], perhaps quantised; a * in NAME stands for each expert's number")
+        ->required();
+    c.add_option("--ids", experts_.ids, "[T, k] integers; -1 is no expert, and gives zeros")
+        ->required();
     c.add_option("--gates", experts_.gates, "[T, k]: Y[t] is the sum over j of gate times product");
     c.add_option("--bias", experts_.bias, "[E, N] or [N]");
     c.add_option("--residual", experts_.residual, "[T, N], added to the sum over the gates");
@@ -169,7 +175,9 @@ class command_line {
   void add_timing() {
     CLI::App& b = command(app_, "bench", "Time the GEMM on a real GPU; CSV out",
                           [this] { return run_bench(bench_, json); });
-    b.add_option("--shapes", bench_.shapes, "A CSV with columns M, N and K; or tokens, experts, top_k, N and K")->required();
+    b.add_option("--shapes", bench_.shapes,
+                 "A CSV with columns M, N and K; or tokens, experts, top_k, N and K")
+        ->required();
     b.add_option("--peer", bench_.peer, "Time this too, in the same run")
         ->transform(one_of({"cublas"}));
     b.add_option("--batch", bench_.batch, "Independent problems of each shape");
@@ -186,10 +194,14 @@ class command_line {
     t.add_option("--out", tune_.out, "The table. Shapes that it already has are kept and skipped")
         ->required();
     t.add_option("--candidates", tune_.candidates,
-                 "How many of the planner's best to measure; default 48")
+                 "How many of the planner's best to measure; default 48, or 12 with --estimate")
         ->check(CLI::Range(1, 100000));
     t.add_option("--log", tune_.log, "Write every measurement to this CSV");
     t.add_flag("--restart", tune_.restart, "Measure again the shapes that the table has");
+    CLI::Option* const estimate =
+        t.add_flag("--estimate", tune_.estimate,
+                   "Rank gfx1250's kernels by the simulator's estimate, and mark the rows as such");
+    t.add_option("--timing-model", tune_.timing_model, "As for tdm sim")->needs(estimate);
     add_device_flags(t, tune_);
     add_plan_flags(t, tune_);
   }
@@ -240,6 +252,16 @@ class command_line {
     c.add_flag("--accept", sim_.accept, "Write the snapshot instead")->needs(snapshot);
     c.add_flag("--summary", sim_.summary,
                "Print instructions, bytes and bank conflicts for each kernel");
+    CLI::Option* const estimate =
+        c.add_flag("--estimate", sim_.estimate,
+                   "Estimate each launch's time on an MI455X, and what bounds it");
+    c.add_flag("--sample", sim_.settings.only_samples,
+               "Run only the workgroups that the estimate needs: quick, but results are wrong")
+        ->needs(estimate)
+        ->excludes(snapshot);
+    c.add_option("--timing-model", sim_.timing_model,
+                 "The estimate's parameters, such as those that tdm selftest measured")
+        ->needs(estimate);
     c.add_flag("--no-check", sim_.no_check, "Do not look for races and broken rules");
     c.add_flag("--strict", sim_.strict, "Warnings fail too");
     c.add_option("--allow", sim_.allow,

@@ -1,6 +1,9 @@
+#include <cmath>
+
 #include "cli/shared.hpp"
 #include "harness/gemm_job.hpp"
 #include "harness/measure.hpp"
+#include "tdm/timing_model.hpp"
 
 namespace tdm::cli {
 
@@ -24,11 +27,18 @@ int run_plan(const plan_command_flags& flags, bool json) {
   for (const auto& [set, what] : shapes) {
     const gemm::plan chosen = plan_with(table, what, device, options_of(flags));
     all.push_back(to_json(chosen));
+    std::string estimate;
+    if (!hopper) {
+      all.back().update({{"estimated_us", std::round(chosen.cost * 100) / 100},
+                         {"caveat", timing_model::caveat}});
+      estimate = fmt::format(", estimated {:.1f} us", chosen.cost);
+    }
     if (flags.explain) all.back()["why"] = explain(chosen);
-    text += fmt::format("{}x{}x{}: {}\n{}", what.m, what.n, what.k, describe(chosen),
+    text += fmt::format("{}x{}x{}: {}{}\n{}", what.m, what.n, what.k, describe(chosen), estimate,
                         all.back().value("why", ""));
   }
   json ? print(flags.shapes.empty() ? all[0] : all) : io::write_file("-", text);
+  if (!json && !hopper) fmt::print(stderr, "{}\n", timing_model::caveat);
   return fine;
 }
 

@@ -1,4 +1,5 @@
 #include "cli/shared.hpp"
+#include "sim/driver/estimates.hpp"
 #include "sim/driver/simulation.hpp"
 #include "sim/driver/suppressions.hpp"
 
@@ -9,9 +10,15 @@ int run_sim(const sim_flags& flags, bool json) {
     throw invalid_argument("give a program: tdm sim [OPTIONS] -- PROGRAM ARGS...");
   require_sim_files(flags, json);
   sim::options settings = flags.settings;
-  settings.check = !flags.no_check;
-  if (settings.stop_on_nan && flags.no_check)
-    throw invalid_argument("--stop-on-nan needs the checker; remove --no-check");
+  settings.check = !flags.no_check && !settings.only_samples;
+  if (settings.stop_on_nan && !settings.check) {
+    throw invalid_argument(std::string("--stop-on-nan needs the checker; remove ") +
+                           (flags.no_check ? "--no-check" : "--sample"));
+  }
+  if (flags.estimate) {
+    settings.estimate =
+        flags.timing_model.empty() ? timing_model{} : sim::read_timing_model(flags.timing_model);
+  }
   settings.trace = !flags.trace.empty();
   settings.record_descriptors = !flags.descriptors.empty() || !flags.snapshot.empty();
   settings.count_conflicts = flags.summary || settings.trace;
@@ -29,10 +36,12 @@ int run_sim(const sim_flags& flags, bool json) {
     if (report["status"] == fine && report["snapshot"]["ok"] == false)
       report["status"] = check_failed;
   }
+  if (flags.estimate) report["estimate"] = run.estimates();
   if (json) {
     print(report);
-  } else if (settings.count_conflicts) {
-    fmt::print(stderr, "{}", run.summary());
+  } else {
+    if (settings.count_conflicts) fmt::print(stderr, "{}", run.summary());
+    if (flags.estimate) fmt::print(stderr, "{}", sim::estimates_table(report["estimate"]));
   }
   return report["status"];
 }

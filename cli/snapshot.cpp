@@ -9,7 +9,7 @@ namespace tdm::cli {
 
 void require_sim_files(const sim_flags& flags, bool json) {
   const auto besides = [&](const std::string& first, const std::string& second) {
-    std::vector<std::string> others{first, second};
+    std::vector<std::string> others{first, second, flags.timing_model};
     others.insert(others.end(), flags.command.begin(), flags.command.end());
     return others;
   };

@@ -1,7 +1,9 @@
 #include <filesystem>
 
 #include "cli/shared.hpp"
-#include "harness/measure.hpp"
+#include "harness/estimate.hpp"
+#include "harness/gemm_job.hpp"
+#include "sim/driver/estimates.hpp"
 
 namespace tdm::cli {
 
@@ -12,49 +14,71 @@ int run_tune(const tune_flags& flags, bool json) {
     throw invalid_argument(
         "--out must be a file: it is saved after each shape, so that a run can resume");
   io::require_output(flags.out, io::outputs::tuning_table);
-  require_output_flag("--log", flags.log, io::outputs::tuning_log, json, {flags.shapes, flags.out});
+  require_output_flag("--log", flags.log, io::outputs::tuning_log, json,
+                      {flags.shapes, flags.out, flags.timing_model});
   const bool resumes = std::filesystem::exists(flags.out) && !std::filesystem::is_empty(flags.out);
   gemm::tuning_table table = resumes ? gemm::tuning_table::load(flags.out) : gemm::tuning_table{};
-  backends::backend& device = device_of(flags);
-  harness::require_timing(device, shapes);
+  const timing_model model =
+      flags.timing_model.empty() ? timing_model{} : sim::read_timing_model(flags.timing_model);
+  std::optional<harness::estimator> estimator;
+  if (flags.estimate) {
+    if (!flags.device.empty() && flags.device != "sim")
+      throw invalid_argument("--estimate runs on the simulator; leave out --device " +
+                             flags.device);
+    estimator.emplace(model);
+  }
+  backends::backend& device = estimator ? estimator->device() : device_of(flags);
+  if (!estimator) harness::require_timing(device, shapes);
+  gemm::device_model tuned_for = device.model();
+  tuned_for.modelled = flags.estimate;
+  const int candidates = flags.candidates != 0 ? flags.candidates : estimator ? 12 : 48;
 
-  std::string log = "M,N,K,kernel,split_k,us,predicted_us,correct\n";
+  std::string log = fmt::format("M,N,K,kernel,split_k,us,predicted_us,correct{}\n",
+                                estimator ? ",estimated_us" : "");
   int seen = 0;
   int measured = 0;
   int wrong = 0;
-  for (const auto& [set, what] : shapes) {
+  for (const auto& [set, given] : shapes) {
+    const gemm::problem what = harness::in_fastest_layout(given, device.model());
     const std::string label =
         fmt::format("[{}/{}] {}x{}x{}", ++seen, shapes.size(), what.m, what.n, what.k);
-    if (!flags.restart && table.find(what, device.model()) != nullptr) {
+    // A measurement always replaces an estimate, and an estimate never a measurement.
+    const gemm::tuning_table::row* const earlier = table.find(what, tuned_for);
+    if (earlier != nullptr &&
+        (earlier->device.modelled == flags.estimate ? !flags.restart : flags.estimate)) {
       fmt::print(stderr, "{}: already in the table\n", label);
       continue;
     }
     const std::vector<harness::tuning_result> results =
-        harness::tune(device, what, options_of(flags), flags.candidates);
+        estimator ? estimator->tune(what, options_of(flags), candidates)
+                  : harness::tune(device, what, options_of(flags), candidates);
     for (const auto& [candidate, microseconds, correct] : results) {
-      log += fmt::format("{},{},{},{},{},{:.3f},{:.3f},{}\n", what.m, what.n, what.k,
-                         candidate.kernel_name(), candidate.splits, microseconds, candidate.cost,
-                         correct);
+      log += fmt::format("{},{},{},{},{},", what.m, what.n, what.k, candidate.kernel_name(),
+                         candidate.splits);
+      log += estimator ? fmt::format(",{:.3f},,{:.3f}\n", candidate.cost, microseconds)
+                       : fmt::format("{:.3f},{:.3f},{}\n", microseconds, candidate.cost, correct);
       if (!correct) fmt::print(stderr, "{}: WRONG result from {}\n", label, describe(candidate));
       wrong += correct ? 0 : 1;
     }
     if (const harness::tuning_result& best = results.front(); best.correct) {
-      table.add({device.model(), what, best.candidate.kernel_name(), best.candidate.splits,
+      table.add({tuned_for, what, best.candidate.kernel_name(), best.candidate.splits,
                  best.microseconds});
       table.save(flags.out);
       ++measured;
-      fmt::print(stderr, "{}: {:.2f} us with {} and {} splits, the best of {}\n", label,
-                 best.microseconds, best.candidate.kernel_name(), best.candidate.splits,
-                 results.size());
+      fmt::print(stderr, "{}: {}{:.2f} us with {} and {} splits, the best of {}\n", label,
+                 estimator ? "an estimated " : "", best.microseconds, best.candidate.kernel_name(),
+                 best.candidate.splits, results.size());
     }
     if (!flags.log.empty() && flags.log != "-") io::write_file(flags.log, log);
   }
   if (flags.log == "-") io::write_file("-", log);
+  if (estimator) fmt::print(stderr, "{}\n", sim::caveat_of(model));
   if (json)
     print({{"ok", wrong == 0},
            {"device", device.name()},
            {"table", flags.out},
-           {"measured", measured},
+           {"measured", estimator ? 0 : measured},
+           {"estimated", estimator ? measured : 0},
            {"rows", table.rows().size()},
            {"wrong", wrong}});
   return wrong == 0 ? fine : check_failed;

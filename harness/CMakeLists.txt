@@ -1,5 +1,5 @@
 add_library(tdm_harness STATIC
-  conversion.cpp device_problem.cpp experts_benchmark.cpp experts_job.cpp
+  conversion.cpp device_problem.cpp estimate.cpp experts_benchmark.cpp experts_job.cpp
   gemm_job.cpp measure.cpp probe.cpp reference.cpp selftest.cpp)
 target_link_libraries(tdm_harness PUBLIC tdm_checkpoint tdm_sim_driver)
 if(NOT TDM_SANITIZE)

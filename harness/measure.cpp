@@ -40,7 +40,8 @@ std::vector<listed_shape> read_shapes(const std::string& path, const gemm::probl
   return read_shapes(io::table::read(path, {"m", "n", "k"}), path, pattern);
 }
 
-std::vector<listed_shape> read_shapes(const io::table& rows, const std::string& path, const gemm::problem& pattern) {
+std::vector<listed_shape> read_shapes(const io::table& rows, const std::string& path,
+                                      const gemm::problem& pattern) {
   std::vector<listed_shape> shapes;
   rows.for_each([&](const io::table::row& row) {
     if (row.is_summary()) return;
@@ -57,15 +58,16 @@ std::vector<listed_shape> read_shapes(const io::table& rows, const std::string& 
 
 std::vector<backends::peer_gemm> cublas_gemms(const gemm::problem& what, bool with_bias) {
   std::vector<backends::peer_gemm> gemms;
-  reinterpret_cast<backends::peer_factory>(
-      backends::companion_function("peer_cublas.so", "tdm_peer_gemms", "nvcc 13 and cuBLAS"))(what, with_bias, gemms);
+  reinterpret_cast<backends::peer_factory>(backends::companion_function(
+      "peer_cublas.so", "tdm_peer_gemms", "nvcc 13 and cuBLAS"))(what, with_bias, gemms);
   return gemms;
 }
 
 void require_timing(const backends::backend& device, const std::vector<listed_shape>& shapes) {
   if (device.simulated()) {
     throw invalid_argument(
-        "timing needs a real GPU: the simulator counts instructions, and knows nothing of time");
+        "timing needs a real GPU; the simulator only estimates time, by tdm sim --estimate or tdm "
+        "tune --estimate");
   }
   for (const listed_shape& each : shapes) check_host_size(each.problem);
 }
@@ -74,7 +76,9 @@ timing_rig::timing_rig(backends::backend& device, const gemm::problem& what,
                        timed_epilogue epilogue)
     : device_(device),
       problem_(what),
-      operands_(device, what, {random_rows(2, false), random_rows(3, false), {.activation = epilogue.activation}}),
+      operands_(
+          device, what,
+          {random_rows(2, false), random_rows(3, false), {.activation = epilogue.activation}}),
       values_(operands_.seen) {
   bytes spare[3];
   const bytes& a = operands_.a.elements(spare[0]);
@@ -177,19 +181,23 @@ benchmark_row benchmark(backends::backend& device, const gemm::plan& chosen,
   gemm::plan like = chosen;
   std::optional<timing_rig> wide_rig;
   if (with_cublas && chosen.problem.inputs.scaled()) {
-    like.problem.inputs = chosen.problem.inputs.a == gemm::element_format::f16 ? gemm::formats::f16 : gemm::formats::bf16;
+    like.problem.inputs = chosen.problem.inputs.a == gemm::element_format::f16
+                              ? gemm::formats::f16
+                              : gemm::formats::bf16;
     like.problem.layout = gemm::input_layout::row_major;
     wide_rig.emplace(device, like.problem, epilogue);
   }
   timing_rig& their_rig = wide_rig ? *wide_rig : rig;
   std::vector<backends::launcher> peers;
   if (with_cublas) {
-    for (const backends::peer_gemm& each : cublas_gemms(like.problem, epilogue.bias)) peers.push_back(their_rig.theirs(each));
+    for (const backends::peer_gemm& each : cublas_gemms(like.problem, epilogue.bias))
+      peers.push_back(their_rig.theirs(each));
     if (peers.size() > 1) {
       const std::vector<double> quick = their_rig.time(peers, quick_replays);
       peers = {peers[0], peers[std::min_element(quick.begin() + 1, quick.end()) - quick.begin()]};
     }
-    for (const backends::launcher& each : peers) row.correct = row.correct && their_rig.is_correct(each, like);
+    for (const backends::launcher& each : peers)
+      row.correct = row.correct && their_rig.is_correct(each, like);
   }
   if (!wide_rig) rivals.insert(rivals.end(), peers.begin(), peers.end());
   std::vector<double> times = rig.time(rivals, full_replays);

@@ -1,5 +1,8 @@
 #include "harness/selftest.hpp"
 
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <sstream>
 
 #include "backends/backend.hpp"
@@ -15,6 +18,7 @@ using io::json;
 struct attempt {
   io::process_result result;
   std::string output;
+  std::vector<json> log{};  ///< The simulator's.
 };
 
 /// The program holds the kernels. It lists its checks, and runs the one that it is given.
@@ -27,16 +31,18 @@ class check_program {
         time_limit_seconds_(time_limit_seconds) {}
 
   [[nodiscard]] attempt run(const std::string& argument, bool simulated,
-                            bool checked = true) const {
+                            sim::options settings = {}) const {
     const io::temporary_file output;
     const io::temporary_file log;
     io::process_request request{.command = {path_, argument},
                                 .output_file = output.path(),
                                 .time_limit_seconds = time_limit_seconds_};
-    if (simulated) request = sim::on_simulator(request, {.check = checked, .log = log.path()});
+    settings.log = log.path();
+    if (simulated) request = sim::on_simulator(request, settings);
     attempt done{io::run_process(request), std::string(io::trimmed(io::read_file(output.path())))};
     if (done.result.status == 0 && done.output.find("tdm sim: error") != std::string::npos)
       done.result.status = 1;
+    if (settings.estimate) done.log = sim::read_log(log.path());
     return done;
   }
 
@@ -54,17 +60,64 @@ json outcome_of(const std::string& name, const attempt& done) {
 
 /// A probe asks an open question. It has no right answer, only the simulator's guess.
 json probe(const check_program& program, const std::string& name, bool simulated) {
-  const attempt seen = program.run(name, simulated, false);
+  const attempt seen = program.run(name, simulated, {.check = false});
   json entry = outcome_of(name, seen);
   if (seen.result.status != 0) return entry;
   entry["outcome"] = "observed";
   if (simulated) return entry;
   try {
-    entry["simulator"] = program.run(name, true, false).output;
+    entry["simulator"] = program.run(name, true, {.check = false}).output;
     entry["outcome"] = entry["simulator"] == seen.output ? "agrees" : "differs";
   } catch (const invalid_argument& absent) {
     entry["simulator"] = absent.what();
   }
+  return entry;
+}
+
+/// How a parameter of the estimate follows from the microseconds for a unit of a timing's work.
+struct timed_parameter {
+  const char* check;
+  const char* name;
+  double (*value)(double microseconds, double cycles_per_us);
+};
+
+constexpr timed_parameter timed_parameters[] = {
+    {"time-launch", "launch_us", [](double us, double) { return us; }},
+    {"time-clock", "clock_ghz", [](double us, double) { return 1e-3 / us; }},
+    {"time-latency", "memory_latency_us", [](double us, double) { return us; }},
+    {"time-memory", "memory_tb_per_s", [](double us, double) { return 1e-6 / us; }},
+    {"time-dispatch", "dispatch_cycles", [](double us, double clock) { return us * clock; }},
+    {"time-processor", "processor_bytes_per_cycle",
+     [](double us, double clock) { return 1 / (us * clock); }}};
+
+/// Adds a parameter to `found`. On the simulator the estimate stands in for the clock, which shows
+/// how nearly the measurement gives back the parameter.
+json timing(const check_program& program, const std::string& name, bool simulated, json& found) {
+  const attempt seen = program.run(
+      name, simulated, {.check = false, .estimate = timing_model{}, .only_samples = true});
+  json entry = outcome_of(name, seen);
+  if (seen.result.status != 0) return entry;
+  double work = 0;
+  double without = 0;
+  double with = 0;
+  // A runtime may have printed warnings first.
+  std::istringstream(seen.output.substr(seen.output.rfind('\n') + 1)) >> work >> without >> with;
+  for (const json& line : seen.log) {
+    if (line.contains("estimate")) without = std::exchange(with, line["estimate"]["estimated_us"]);
+  }
+  const timed_parameter& wanted =
+      *std::ranges::find(timed_parameters, name, &timed_parameter::check);
+  if (work <= 0 || with <= without) {
+    entry.update({{"outcome", "unclear"}, {"detail", "more work took no longer: " + seen.output}});
+    return entry;
+  }
+  const double value = wanted.value((with - without) / work,
+                                    1e3 * found.value("clock_ghz", timing_model{}.clock_ghz));
+  found[wanted.name] = value;
+  entry.update({{"outcome", simulated ? "observed" : "measured"},
+                {"detail", fmt::format("{} {:.4g}{}", wanted.name, value,
+                                       simulated ? ", from the estimate and not a timing" : "")}});
+  if (!simulated) entry.update({{"work", work}, {"short_us", without}, {"long_us", with}});
   return entry;
 }
 
@@ -86,6 +139,7 @@ json run_selftest(const selftest_options& options,
 
   std::istringstream lines(listing.output);
   bool hung = false;
+  json parameters = json::object();
   for (std::string kind, name; lines >> kind >> name;) {
     if (name.find(options.only) == std::string::npos) continue;
     json entry{{"name", name}, {"outcome", "skipped"}};
@@ -95,6 +149,8 @@ json run_selftest(const selftest_options& options,
       entry["detail"] = "reported to hang a card; --risky runs it";
     } else if (kind.ends_with("cluster") && !options.clusters) {
       entry["detail"] = "clusters are switched off";
+    } else if (kind == "timing") {
+      entry = timing(program, name, simulated, parameters);
     } else {
       entry = kind == "probe" ? probe(program, name, simulated)
                               : outcome_of(name, program.run(name, simulated));
@@ -106,6 +162,7 @@ json run_selftest(const selftest_options& options,
   }
   if (!report.contains("checks"))
     throw invalid_argument("no check has " + io::quoted(options.only) + " in its name");
+  if (!simulated && !parameters.empty()) report["timing_model"] = parameters;
   return report;
 }
 

@@ -6,6 +6,6 @@ foreach(arch IN LISTS TDM_ARCHES)
 
   add_executable(tdm_selftest_${arch})
   target_link_libraries(tdm_selftest_${arch} PRIVATE tdm_harness_${arch})
-  tdm_own_kernels(tdm_selftest_${arch} ${arch} main.hip probes.hip)
+  tdm_own_kernels(tdm_selftest_${arch} ${arch} main.hip probes.hip timings.hip)
   tdm_companion(tdm_selftest_${arch} selftest_${arch})
 endforeach()

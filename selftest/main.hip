@@ -73,6 +73,7 @@ std::vector<named_check> all_checks() {
        [] { return check_random<window<u32, tile<2, 32>, iterate<3, 4>>>(cases); }},
   };
   for (named_check& each : probes()) all.push_back(std::move(each));
+  for (named_check& each : timings()) all.push_back(std::move(each));
   all.push_back({"cluster", "multicast", [=] {
                    return check_cluster_load<window<u32, tile<8, 32>, peers_along_x>, 2, 2>(whole);
                  }});
@@ -101,7 +102,8 @@ int run(const std::string& argument) {
     gemm::current_device();  // Refuses a wrong device, or a compiler without the workarounds.
     const std::string result = each.run();
     std::puts(result.c_str());
-    return result.empty() || std::string_view(each.kind) == "probe" ? 0 : 1;
+    const std::string_view kind = each.kind;
+    return result.empty() || kind == "probe" || kind == "timing" ? 0 : 1;
   }
   if (argument != "--list") throw invalid_argument("give --about, --list or the name of a check");
   return 0;

@@ -14,6 +14,7 @@ add_library(tdm_simulator OBJECT
   check/lds_names.cpp check/nan_tracer.cpp check/notes.cpp
   check/multicast.cpp check/registers.cpp check/shadow.cpp check/unwritten.cpp
   decode/decoder.cpp decode/operand.cpp decode/refusals.cpp decode/registry.cpp
+  estimate/costs.cpp estimate/estimate.cpp estimate/recording.cpp estimate/replay.cpp
   exec/alu.cpp exec/arithmetic.cpp exec/cluster.cpp exec/control.cpp exec/conversions.cpp
   exec/cross_lane.cpp exec/float_operations.cpp exec/global_memory.cpp exec/integer_operations.cpp
   exec/lane_memory.cpp exec/launch.cpp exec/lds.cpp exec/matrix.cpp exec/memory.cpp

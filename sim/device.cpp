@@ -32,6 +32,12 @@ options from_environment() {
   read(environment::record_descriptors, settings.record_descriptors);
   read(environment::threads, settings.threads);
   read(environment::max_instructions, settings.max_instructions);
+  if (const char* text = std::getenv(environment::estimate); text != nullptr && *text != '\0') {
+    std::istringstream values(text);
+    settings.estimate.emplace();
+    for (const timing_parameter& each : timing_parameters) values >> *settings.estimate.*each.value;
+    read(environment::only_samples, settings.only_samples);
+  }
   if (const char* path = std::getenv(environment::log)) settings.log = path;
   if (const char* text = std::getenv(environment::allowed)) {
     std::istringstream lines(text);

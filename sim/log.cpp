@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 namespace tdm::sim {
@@ -68,6 +69,19 @@ json summary(const launch_shape& shape, const launch_results& results) {
           {"matrix_waves", results.matrix_waves}};
 }
 
+json to_json(const launch_estimate& estimate) {
+  const auto rounded = [](double microseconds) { return std::round(microseconds * 1e3) / 1e3; };
+  json doubled;
+  for (const auto& [name, microseconds] : estimate.if_doubled)
+    doubled[name] = rounded(microseconds);
+  return {{"estimated_us", rounded(estimate.microseconds)},
+          {"bound", estimate.bound},
+          {"if_twice_as_good_us", doubled},
+          {"processors", estimate.processors},
+          {"resident_workgroups", estimate.resident},
+          {"rounds", estimate.rounds}};
+}
+
 void add_records(json& line, const launch_shape& shape, launch_results& results) {
   std::map<const instruction*, std::string> sources;
   const auto source = [&](const instruction* at) -> const std::string& {
@@ -105,6 +119,7 @@ std::string log_line(const launch_shape* shape, launch_results results,
   if (shape != nullptr) {
     line["launch"] = summary(*shape, results);
     line["finished"] = results.finished;
+    if (results.estimate) line["estimate"] = to_json(*results.estimate);
     add_records(line, *shape, results);
   }
   return line.dump(-1, ' ', false, json::error_handler_t::replace) + "\n";

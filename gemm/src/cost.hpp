@@ -7,8 +7,8 @@
 
 namespace tdm::gemm::detail {
 
-/// Microseconds on Hopper, where the constants are fitted to measurements. On gfx1250 they come
-/// from published peaks and compilers' latencies, and only rank plans.
+/// Microseconds. On Hopper the constants are fitted to our measurements, and on gfx1250 to the
+/// simulator's estimate.
 struct cost_parts {
   double start;
   double loop;

@@ -1,63 +1,141 @@
-// What a plan costs on gfx1250.
+// What a plan costs on gfx1250: a closed form of what `tdm sim --estimate` gives for its kernel.
+// The chip's parameters are the same. The counts of cycles here describe our own code, and are
+// fitted to that estimate.
 #include <algorithm>
 #include <cmath>
 
 #include "gemm/src/cost.hpp"
-#include "tdm/gemm/detail/catalogue.hpp"
 #include "tdm/limits.hpp"
+#include "tdm/timing_model.hpp"
 
 namespace tdm::gemm::detail {
 namespace {
 
-double input_bytes(const problem& p) {
-  return static_cast<double>(p.batch * p.k) *
-         (static_cast<double>(p.m) * row_bytes(p.inputs, true) +
-          static_cast<double>(p.n) * row_bytes(p.inputs, false));
+constexpr timing_model mi455x;
+constexpr double cycles_per_us = 1e3 * mi455x.clock_ghz;
+constexpr double latency = mi455x.memory_latency_us * cycles_per_us;
+constexpr double modelled_units = 256;
+/// For the chip to start one wave, with its 16 shader engines.
+constexpr double dispatch_cycles = mi455x.dispatch_cycles / 16;
+
+/// The cycles that the whole chip takes for one byte.
+double memory_cycles(const plan& p) {
+  return modelled_units / p.device.compute_units * cycles_per_us / (1e6 * mi455x.memory_tb_per_s);
+}
+
+/// What one step fetches for one row of A or B. Memory delivers whole lines.
+double fetched_row_bytes(const plan& p, bool of_a) {
+  constexpr double line = 128;
+  const input_format& f = p.problem.inputs;
+  const double all = row_bytes(f, of_a) * p.tile.k;
+  if (p.problem.layout == input_layout::preshuffled) return all;
+  const double elements =
+      of_a && !f.has_a_scales() ? all : bits_of(of_a ? f.a : f.b) * p.tile.k / 8.0;
+  const double pitch = elements / p.tile.k * static_cast<double>(p.problem.k);
+  const bool straddles = std::fmod(pitch, line) != 0;
+  return elements + (straddles ? 0.75 * line : 0) + (all > elements ? line : 0);
+}
+
+/// One step of the main loop, in cycles.
+struct step_cost {
+  double matrix;  ///< Of one wave.
+  double alone;   ///< For a workgroup that has its compute unit to itself.
+  double shared;  ///< For which it keeps other workgroups from that unit.
+  const char* limit;
+};
+
+step_cost cost_of_step(const plan& p) {
+  const tiling& t = p.tile;
+  const input_format& f = p.problem.inputs;
+  const double waves = t.waves_m * t.waves_n;
+  const bool both_fp4 = f.a == element_format::fp4 && f.b == element_format::fp4;
+  const double cycles_per_k = !f.microscaled() ? 8 / 32.0 : both_fp4 ? 4 / 128.0 : 8 / 128.0;
+  const double matrix = cycles_per_k * t.k * (t.m / 16.0) * (t.n / 16.0) / waves;
+  // Each wave quantises its own rows of A, or widens its own rows of B.
+  const double vector = f.quantise_a                     ? 0.2 * t.k * t.m / t.waves_m
+                        : f.scaled() && !f.microscaled() ? 0.04 * t.k * t.n / t.waves_n
+                                                         : 0;
+  const double lds =
+      t.k * (t.m * t.waves_n * row_bytes(f, true) + t.n * t.waves_m * row_bytes(f, false)) / 256;
+  const double on_simds = (1.13 * matrix + vector) * waves / 4;
+  return {matrix, 220 + 0.1 * matrix + 0.8 * lds + vector, std::max(on_simds, 0.7 * lds),
+          vector > matrix        ? "the vector units"
+          : on_simds > 0.7 * lds ? "the matrix units"
+                                 : "LDS"};
+}
+
+/// The launch that adds up the splits, in cycles.
+double second_launch(const plan& p) {
+  const auto rows = static_cast<double>(p.problem.batch * p.problem.m);
+  const auto n = static_cast<double>(p.problem.n);
+  const auto bytes =
+      static_cast<double>(p.splits * size_of(p.partials) + size_of(p.problem.output));
+  return mi455x.launch_us * cycles_per_us + 420 + (4 + std::ceil(p.splits / 8.0)) * latency +
+         std::max(dispatch_cycles * rows * std::ceil(n / 128), bytes * rows * n * memory_cycles(p));
 }
 
 }  // namespace
 
 cost_parts on_gfx1250(const plan& p) {
-  constexpr double cycles_per_us = 2400;
-  constexpr double memory_bytes_per_us = 19.6e6;  // For 256 compute units.
-  constexpr double load_bytes_per_cycle = 64;     // Of one compute unit: an assumption.
-  constexpr double memory_latency = 320;
-  constexpr double loaded_latency = 1400;  // With memory busy: an assumption, as on Hopper.
-  constexpr double step_cycles = 80;       // A barrier and the first LDS read.
   const tiling& t = p.tile;
-  const double units = p.device.compute_units;
-  const double rounds = std::ceil(static_cast<double>(p.workgroups()) / units);
-  const double k = longest_split(p);
-  const double k_per_wmma = p.problem.inputs.microscaled() ? 128 : 32;
+  const problem& what = p.problem;
+  const auto m = static_cast<double>(what.m);
+  const auto n = static_cast<double>(what.n);
+  const auto batch = static_cast<double>(what.batch);
+  const auto workgroups = static_cast<double>(p.workgroups());
 
-  const double matrix = 8 * (t.m / 16.0) * (t.n / 16.0) * k / k_per_wmma / (t.waves_m * t.waves_n) +
-                        step_cycles * k / t.k;
-  const double bytes_per_k =
-      t.m * row_bytes(p.problem.inputs, true) + t.n * row_bytes(p.problem.inputs, false);
-  const double loads = k * bytes_per_k / load_bytes_per_cycle;
-  const double busy = rounds * std::max(matrix, loads);
-  // A ring has only so many bytes in flight. Workgroups that share a compute unit wait together.
-  const double lds = t.stages * t.k * bytes_per_k;
-  const double resident = std::floor(limits::gfx1250_lds_bytes / (1.07 * lds));
-  const double waits =
-      std::ceil(rounds / resident) * std::max(k / t.k / (t.stages - 1), 1.0) * loaded_latency;
-  const double own = std::max(busy, waits) / cycles_per_us;
-  const double memory = input_bytes(p.problem) / (memory_bytes_per_us * units / 256);
-  // aiter's tuning on silicon favours a workgroup or two on every compute unit.
-  const double idle = std::max(0.0, 1 - static_cast<double>(p.workgroups()) / units);
+  // The busiest compute unit has `items` workgroups, `together` at a time.
+  const double items = std::ceil(workgroups / p.device.compute_units);
+  const double ring_bytes =
+      1.06 * t.stages * t.k *
+      (t.m * row_bytes(what.inputs, true) + t.n * row_bytes(what.inputs, false));
+  const double together =
+      std::max(1.0, std::min({items, std::floor(limits::gfx1250_lds_bytes / ring_bytes),
+                              std::floor(16.0 / t.waves())}));
+  const double rounds = std::ceil(items / together);
+  const double steps = longest_split(p) / t.k;
+  const step_cost step = cost_of_step(p);
 
-  const double tile_cycles = 4.0 * t.m * t.n / load_bytes_per_cycle;
-  double finish = rounds * tile_cycles * (p.splits > 1 ? 2.5 : 0.5) / cycles_per_us;
-  if (p.splits > 1) finish += (2 + p.splits / 4.0) * memory_latency / cycles_per_us;
-  if (p.launches() == 2) finish += 1;
-  // What multicast saves is not known, and early silicon has none: it must be asked for.
-  const double start =
-      1 + (p.peers_m * p.peers_n > 1 ? 0.1 : 0) + rounds * memory_latency / cycles_per_us;
-  return {start, (std::max(own, memory) + 0.1 * std::min(own, memory)) * (1 + 3 * idle), finish,
-          memory > own     ? "memory bandwidth"
-          : waits > busy   ? "memory latency"
-          : matrix > loads ? "the matrix units"
-                           : "each compute unit's loads"};
+  // Every column of clusters reads all of A, and every row of them all of B.
+  const double a_bytes = fetched_row_bytes(p, true);
+  const double b_bytes = fetched_row_bytes(p, false);
+  const double memory = batch * static_cast<double>(what.k) / t.k * memory_cycles(p) *
+                        (m * a_bytes * std::ceil(n / (t.n * p.peers_n)) +
+                         n * b_bytes * std::ceil(m / (t.m * p.peers_m)));
+  const double transfer = std::max(memory / (items * steps), (std::min<double>(m, t.m) * a_bytes +
+                                                              std::min<double>(n, t.n) * b_bytes) /
+                                                                 mi455x.processor_bytes_per_cycle);
+
+  // What each workgroup spends before and after its main loop.
+  const double quads = t.m * t.n / (128.0 * t.waves_m * t.waves_n);
+  const double setup = 150 + latency;
+  const double output =
+      step.matrix / 2 + (p.fused ? 2 * latency + 170 + 120 * quads : 160 + 31 * quads);
+  const double between = 0.83 * (rounds - 1) * (setup + transfer + output);
+  const double dispatch =
+      dispatch_cycles * t.waves() * std::min<double>(workgroups, p.device.compute_units);
+
+  const double waiting = (latency + transfer) / (t.stages - 1);
+  const std::pair<double, const char*> bounds[] = {
+      {(together - 1) * dispatch + (rounds - 1) * (setup + output) +
+           rounds * (transfer + (steps - 1) * std::max(step.alone, waiting) + step.alone),
+       waiting > step.alone ? "TDM latency" : "the latency of a step"},
+      {transfer + items * steps * step.shared + between, step.limit},
+      {memory + 1.34 * step.alone + between, "memory bandwidth"}};
+  const auto [loop, limit] =
+      *std::ranges::max_element(bounds, {}, &std::pair<double, const char*>::first);
+
+  // Stores overlap the work of other workgroups, a cluster's exchange most of all.
+  const auto element = static_cast<double>(size_of(what.output));
+  const double stored =
+      p.fused ? 0.21 * (8 * workgroups * t.m * t.n + 2 * element * batch * m * n)
+              : 0.74 * batch * m * n *
+                    (p.launches() == 2 ? 2.0 * p.splits * size_of(p.partials) : element);
+  const double finish =
+      output + latency + stored * memory_cycles(p) + (p.launches() == 2 ? second_launch(p) : 0);
+  // The first latency is that of the kernel's arguments.
+  return {mi455x.launch_us + (dispatch + latency + setup) / cycles_per_us, loop / cycles_per_us,
+          finish / cycles_per_us, limit};
 }
 
 }  // namespace tdm::gemm::detail

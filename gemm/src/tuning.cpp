@@ -44,6 +44,8 @@ tuning_table::row read_row(const io::table::row& line) {
   }
   read.split_k = static_cast<int>(line.integer("split_k", 1, max_splits));
   read.microseconds = line.has("us") ? line.real("us") : 0;
+  read.device.modelled = !line.has("us") && line.has("estimated_us");
+  if (read.device.modelled) read.microseconds = line.real("estimated_us");
   return read;
 }
 
@@ -112,14 +114,18 @@ void tuning_table::save(const std::string& path) const {
   text.imbue(std::locale::classic());
   const bool has_gates =
       std::ranges::any_of(rows_, [](const row& each) { return each.problem.gate != gating::none; });
+  const bool has_estimates =
+      std::ranges::any_of(rows_, [](const row& each) { return each.device.modelled; });
   text << "version,arch,cu_count,M,N,K,batch,format,out_type,layout,kernel,split_k,us"
-       << (has_gates ? ",gate\n" : "\n");
+       << (has_estimates ? ",estimated_us" : "") << (has_gates ? ",gate\n" : "\n");
   for (const row& each : rows_) {
     const problem& p = each.problem;
     text << version << ',' << architecture(each.device.chip) << ',' << each.device.compute_units
          << ',' << p.m << ',' << p.n << ',' << p.k << ',' << p.batch << ',' << name_of(p.inputs)
          << ',' << name_of(p.output) << ',' << layout_words[static_cast<int>(p.layout)] << ','
-         << each.kernel << ',' << each.split_k << ',' << each.microseconds;
+         << each.kernel << ',' << each.split_k << (each.device.modelled ? ",," : ",")
+         << each.microseconds;
+    if (has_estimates && !each.device.modelled) text << ',';
     if (has_gates) text << ',' << gate_words[static_cast<int>(p.gate)];
     text << '\n';
   }

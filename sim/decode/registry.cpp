@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "sim/estimate/costs.hpp"
 #include "sim/exec/wave.hpp"
 
 namespace tdm::sim {
@@ -51,6 +52,7 @@ instruction decode_instruction(machine_instruction code) {
     decoder parts(text, made);
     made.run = (*bind)(parts);
     parts.finish();
+    made.cost = cost_of(made);
   } catch (const unsupported& lack) {
     made.refusal = lack.what();
     made.traits = {};

@@ -4,11 +4,13 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <fstream>
 
 #include "backends/backend.hpp"
 #include "descriptors/file.hpp"
+#include "sim/driver/estimates.hpp"
 
 namespace tdm::sim {
 namespace {
@@ -39,6 +41,8 @@ std::string non_zero(const json& counts) {
 /// events.
 class trace_writer {
  public:
+  explicit trace_writer(bool estimated) : estimated_(estimated) {}
+
   void add(const json& line) {
     std::map<json, int> processes;
     std::uint64_t end = 0;
@@ -54,10 +58,10 @@ class trace_writer {
       const std::uint64_t begin = start_ + event[3].get<std::uint64_t>();
       const std::uint64_t stop = start_ + event[4].get<std::uint64_t>();
       end = std::max(end, stop);
-      json item{{"name", event[0]}, {"ph", "X"},       {"ts", begin},
+      json item{{"name", event[0]}, {"ph", "X"},       {"ts", time(begin)},
                 {"pid", process},   {"tid", event[2]}, {"args", {{"source", event[7]}}}};
       if (event[5] == false) {
-        item["dur"] = stop - begin;
+        item["dur"] = time(stop - begin);
         put(item);
         continue;
       }
@@ -67,18 +71,26 @@ class trace_writer {
                    {"id", ++transfers_}});
       item["args"]["bytes"] = event[6];
       put(item);
-      item.update({{"ph", "e"}, {"ts", stop}});
+      item.update({{"ph", "e"}, {"ts", time(stop)}});
       put(item);
     }
-    start_ = end;
+    start_ = estimated_
+                 ? start_ + std::llround(1e3 * line["estimate"]["estimated_us"].get<double>())
+                 : end;
   }
 
   [[nodiscard]] std::string text() const {
-    return R"({"otherData": {"clock": "logical: one tick for each instruction, not a time"}, "traceEvents": [)" +
-           events_ + "\n]}\n";
+    return fmt::format(R"({{"otherData": {{"clock": "{}"}}, "traceEvents": [{}{}]}}{})",
+                       estimated_ ? "estimated from a model, not a timing"
+                                  : "logical: one tick for each instruction, not a time",
+                       events_, "\n", "\n");
   }
 
  private:
+  /// The format counts microseconds, and an estimate nanoseconds.
+  [[nodiscard]] json time(std::uint64_t ticks) const {
+    return estimated_ ? json(static_cast<double>(ticks) / 1e3) : json(ticks);
+  }
   void put(const json& event) { events_ += (events_.empty() ? "\n" : ",\n") + event.dump(); }
   void name(const char* kind, int process, const json& thread, const std::string& text) {
     put({{"name", kind},
@@ -88,6 +100,7 @@ class trace_writer {
          {"args", {{"name", text}}}});
   }
 
+  bool estimated_;
   std::string events_;
   int next_process_ = 1;
   std::uint64_t transfers_ = 0;
@@ -96,8 +109,42 @@ class trace_writer {
 
 }  // namespace
 
-io::process_request on_simulator(io::process_request request, const sim::options& settings) {
+std::map<std::string, std::string> environment_for(const sim::options& settings) {
   namespace names = sim::environment;
+  std::map<std::string, std::string> environment;
+  environment[names::device_model] = settings.device_model;
+  environment[names::check] = settings.check ? "1" : "0";
+  environment[names::lockstep] = settings.lockstep ? "1" : "0";
+  if (settings.stop_on_nan) environment[names::stop_on_nan] = "1";
+  environment[names::count_conflicts] = settings.count_conflicts ? "1" : "0";
+  environment[names::trace] = settings.trace ? "1" : "0";
+  environment[names::record_descriptors] = settings.record_descriptors ? "1" : "0";
+  environment[names::estimate] = "";
+  for (const timing_parameter& each : timing_parameters) {
+    if (settings.estimate)
+      environment[names::estimate] += fmt::format("{} ", *settings.estimate.*each.value);
+  }
+  environment[names::only_samples] = settings.only_samples ? "1" : "0";
+  environment[names::threads] = std::to_string(settings.threads);
+  environment[names::max_instructions] = std::to_string(settings.max_instructions);
+  for (const suppression& each : settings.allowed)
+    environment[names::allowed] += each.id + " " + each.pattern + "\n";
+  environment[names::log] = settings.log;
+  return environment;
+}
+
+std::vector<json> read_log(const std::string& path) {
+  std::vector<json> log;
+  std::ifstream lines(path);
+  for (std::string line; std::getline(lines, line);) {
+    // A program that is killed may leave half a line.
+    if (json parsed = json::parse(line, nullptr, false); parsed.is_object())
+      log.push_back(std::move(parsed));
+  }
+  return log;
+}
+
+io::process_request on_simulator(io::process_request request, const sim::options& settings) {
   const std::string library = backends::companion("libtdm_sim.so", backends::simulator_needs);
   const auto extended = [](const char* name, const std::string& with, bool first) {
     const char* old = std::getenv(name);
@@ -114,32 +161,16 @@ io::process_request on_simulator(io::process_request request, const sim::options
   }
   // A program built with AddressSanitizer otherwise insists on being first.
   environment["ASAN_OPTIONS"] = extended("ASAN_OPTIONS", "verify_asan_link_order=0", false);
-  environment[names::device_model] = settings.device_model;
-  environment[names::check] = settings.check ? "1" : "0";
-  environment[names::lockstep] = settings.lockstep ? "1" : "0";
-  if (settings.stop_on_nan) environment[names::stop_on_nan] = "1";
-  environment[names::count_conflicts] = settings.count_conflicts ? "1" : "0";
-  environment[names::trace] = settings.trace ? "1" : "0";
-  environment[names::record_descriptors] = settings.record_descriptors ? "1" : "0";
-  environment[names::threads] = std::to_string(settings.threads);
-  environment[names::max_instructions] = std::to_string(settings.max_instructions);
-  for (const suppression& each : settings.allowed)
-    environment[names::allowed] += each.id + " " + each.pattern + "\n";
-  environment[names::log] = settings.log;
+  for (const auto& [name, value] : environment_for(settings)) environment[name] = value;
   return request;
 }
 
 simulation::simulation(const io::process_request& request, sim::options settings)
-    : counted_conflicts_(settings.count_conflicts) {
+    : settings_(settings) {
   const io::temporary_file log;
   settings.log = log.path();
   program_ = io::run_process(on_simulator(request, settings));
-  std::ifstream lines(log.path());
-  for (std::string line; std::getline(lines, line);) {
-    // A program that is killed may leave half a line.
-    if (json parsed = json::parse(line, nullptr, false); parsed.is_object())
-      log_.push_back(std::move(parsed));
-  }
+  log_ = read_log(log.path());
 }
 
 int simulation::count(std::string_view kind) const {
@@ -163,6 +194,8 @@ std::string simulation::remarks() const {
   } else if (std::ranges::none_of(log_, [](const json& line) { return line.contains("launch"); })) {
     text = "tdm sim: the program launched no kernel\n";
   }
+  if (settings_.only_samples)
+    text += "tdm sim: only a sample of each launch ran, so the program's results mean nothing\n";
   if (const int suppressed = count("suppressed"); suppressed != 0)
     text += fmt::format("tdm sim: suppressed findings: {}\n", suppressed);
   return text;
@@ -175,7 +208,7 @@ json simulation::kernels() const {
     if (!line.contains("launch")) continue;
     json launch = line["launch"];
     launch["launches"] = 1U;
-    if (!counted_conflicts_) {
+    if (!settings_.count_conflicts) {
       launch.erase("bank_conflicts");
       launch.erase("bank_conflicts_by_source");
     }
@@ -199,6 +232,8 @@ json simulation::report(bool strict) const {
           {"kernels", kernels()}};
 }
 
+json simulation::estimates() const { return gather_estimates(log_, *settings_.estimate); }
+
 std::string simulation::summary() const {
   std::string text;
   for (const json& kernel : kernels()) {
@@ -217,7 +252,7 @@ std::string simulation::summary() const {
 }
 
 std::string simulation::trace() const {
-  trace_writer writer;
+  trace_writer writer(settings_.estimate.has_value());
   for (const json& line : log_) {
     if (line.contains("trace")) writer.add(line);
     if (const auto dropped = line.value("dropped_events", 0); dropped != 0) {

@@ -7,6 +7,12 @@
 
 namespace tdm::sim {
 
+/// The variables from which the simulator reads these settings as it starts.
+std::map<std::string, std::string> environment_for(const sim::options& settings);
+
+/// A value for each line of a simulator's log.
+std::vector<io::json> read_log(const std::string& path);
+
 /// The same request, with the simulator standing in for the HIP runtime.
 io::process_request on_simulator(io::process_request request, const sim::options& settings);
 
@@ -24,6 +30,8 @@ class simulation {
   /// Findings, and counts for each kernel.
   [[nodiscard]] io::json report(bool strict) const;
   [[nodiscard]] std::string summary() const;
+  /// Only for a run with an estimate. See `gather_estimates`.
+  [[nodiscard]] io::json estimates() const;
   /// In the Trace Event format, which Perfetto opens.
   [[nodiscard]] std::string trace() const;
   /// What `tdm desc check` reads.
@@ -36,7 +44,7 @@ class simulation {
 
   std::vector<io::json> log_;
   io::process_result program_;
-  bool counted_conflicts_;
+  sim::options settings_;
 };
 
 }  // namespace tdm::sim

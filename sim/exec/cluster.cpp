@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <random>
 
 #include "sim/check/checker.hpp"
@@ -25,6 +26,7 @@ int run_slice(wave& w) {
   // A poll must go all the way round, to be recognised again.
   const int most =
       w.home.owner.settings->lockstep && !was_polling ? lockstep_instructions : slice_instructions;
+  const std::size_t first_step = w.recorded != nullptr ? w.recorded->position(w) : 0;
   int ran = 0;
   for (w.state = wave::status::ready; w.state == wave::status::ready && ran < most;) {
     const instruction& current = *w.at;
@@ -35,6 +37,7 @@ int run_slice(wave& w) {
     if (w.state == wave::status::blocked) break;
     if (registers != nullptr) registers->after(w);
     if (nans != nullptr) nans->after(w);
+    if (w.recorded != nullptr) w.recorded->end_step(w);
     changed = changed || w.had_effect;
     ++ran;
     ++w.time;
@@ -45,8 +48,10 @@ int run_slice(wave& w) {
       w.stop_with("bad-jump", "the wave runs off the end of its function", "end it with s_endpgm");
     w.at = w.next;
   }
-  if (was_polling && w.state == wave::status::polling && !changed && w.previous_reads == polled)
+  if (was_polling && w.state == wave::status::polling && !changed && w.previous_reads == polled) {
+    if (w.recorded != nullptr) w.recorded->forget_since(w, first_step);
     return 0;
+  }
   w.executed += ran;
   if (w.executed > w.home.owner.settings->max_instructions) {
     w.stop_with("endless-loop",
@@ -70,6 +75,11 @@ cluster::cluster(launch& of, std::uint64_t number) : owner(of), shape(*of.shape)
     for (unsigned i = 0; i < shape.waves(); ++i) group.waves.emplace_back(*this, group, i);
   }
   if (of.checker != nullptr) checks = std::make_unique<checker>(*this);
+  if (!std::ranges::binary_search(of.sampled, index)) return;
+  recorded = std::make_unique<recorder>(*this);
+  for (workgroup& group : groups) {
+    for (wave& w : group.waves) w.recorded = recorded.get();
+  }
 }
 
 cluster::~cluster() = default;

@@ -45,7 +45,8 @@ struct cluster {
   std::deque<workgroup> groups;
   hardware_barrier barrier;
   launch_results results;
-  std::unique_ptr<checker> checks;  ///< Null in an unchecked run.
+  std::unique_ptr<checker> checks;     ///< Null in an unchecked run.
+  std::unique_ptr<recorder> recorded;  ///< Null unless it is a sample for the estimate.
 };
 
 // What one family of instructions needs of another.

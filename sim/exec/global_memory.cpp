@@ -28,23 +28,52 @@ void access_scratch(wave& w, const memory_operation& op, std::uint32_t mask,
   move_lanes(w, op, mask, places, addresses, scratch_aperture);
 }
 
+/// Compilers widen an atomic of 8 or 16 bits to its aligned dword, which may reach past the end of
+/// the allocation. Returns how many bytes of the access count.
+unsigned counted_bytes(const wave& w, const memory_operation& op, std::uint64_t address) {
+  if (op.bytes != 4 || address % 4 != 0) return op.bytes;
+  const allocation* owner = w.home.owner.memory->find(address, 1);
+  return owner == nullptr ? 4
+                          : std::min<std::uint64_t>(4, owner->address() + owner->size() - address);
+}
+
 /// Lanes in `mask` but not in `in_range` are past the end of a buffer.
 void access_global(wave& w, const memory_operation& op, std::uint32_t mask, std::uint32_t in_range,
                    const lanes<std::uint64_t>& addresses, counter stream, std::uint32_t number) {
   const bool reads = op.kind == access_kind::read;
   lanes<unsigned char*> places{};
+  const bool checks = w.home.checks && !w.at->guesses;
+  std::uint32_t partial = 0;
   for_each_lane(in_range, [&](int lane) {
-    places[lane] = global_bytes(w, addresses[lane], op.bytes, reads ? "a load" : "a store");
+    const unsigned bytes = w.at->may_be_widened ? counted_bytes(w, op, addresses[lane]) : op.bytes;
+    if (bytes != op.bytes) partial |= 1U << lane;
+    places[lane] = global_bytes(w, addresses[lane], bytes, reads ? "a load" : "a store");
   });
   (reads ? w.home.results.global_load_bytes : w.home.results.global_store_bytes) +=
       std::uint64_t{op.bytes} * std::popcount(in_range);
+  if (w.recorded != nullptr) {
+    using enum recorder::reach;
+    w.recorded->access_global(w, in_range, addresses, op.bytes,
+                              !reads          ? store
+                              : op.scope == 0 ? cached_load
+                                              : load);
+  }
   std::unique_lock lock(w.home.owner.coherence, std::defer_lock);
   if (!reads || op.scope > 0) lock.lock();
-  for_each_lane(reads ? 0 : in_range, [&](int lane) { will_write(w, places[lane], op.bytes); });
-  if (w.home.checks) {
+  for_each_lane(reads ? 0 : in_range & ~partial,
+                [&](int lane) { will_write(w, places[lane], op.bytes); });
+  for_each_lane(partial, [&](int lane) {
+    const byte_span inside{addresses[lane], counted_bytes(w, op, addresses[lane])};
+    if (!reads) will_write(w, places[lane], inside.bytes);
+    if (checks) {
+      w.home.checks->access_global(w, {op.kind, stream, number, op.scope, true, op.returns},
+                                   {&inside, 1}, op.bytes);
+    }
+  });
+  if (checks) {
     const std::uint32_t same = lanes_that_rewrite(w, op, in_range, places);
     for (const bool rewrites : {false, true}) {
-      const std::uint32_t part = rewrites ? same : in_range & ~same;
+      const std::uint32_t part = rewrites ? same : in_range & ~partial & ~same;
       if (part == 0) continue;
       w.home.checks->access_global(
           w, {op.kind, stream, number, op.scope, op.bytes <= 8, op.returns, rewrites},
@@ -196,13 +225,15 @@ void load_scalars(wave& w, const memory_operation& op, std::uint64_t unaligned, 
   const std::uint32_t number = w.count(counter::scalar);
   std::uint32_t words[16] = {};
   if (bytes != 0) {
-    const unsigned char* source = global_bytes(w, address, bytes, "a scalar load");
-    if (w.home.checks && w.recent_allocation->checked()) {
-      const byte_span whole{address, bytes};
+    const byte_span whole{address, w.at->may_be_widened ? counted_bytes(w, op, address) : bytes};
+    const unsigned char* source = global_bytes(w, address, whole.bytes, "a scalar load");
+    if (w.home.checks && !w.at->guesses && w.recent_allocation->checked()) {
       w.home.checks->access_global(w, {access_kind::read, counter::scalar, number}, {&whole, 1},
                                    op.bytes);
     }
-    std::memcpy(words, source, bytes);
+    if (w.recorded != nullptr)
+      w.recorded->access_global(w, 1, {address}, bytes, recorder::reach::cached_load);
+    std::memcpy(words, source, whole.bytes);
   }
   const int spare = 32 - 8 * static_cast<int>(op.bytes);
   if (op.sign_extends) words[0] = static_cast<std::int32_t>(words[0] << spare) >> spare;
@@ -237,6 +268,8 @@ binder cache_control(bool writes_back, bool invalidates) {
   return [=](decoder& d) -> action {
     return [=, scope = d.cache_scope()](wave& w) {
       w.count(writes_back ? counter::store : counter::load);
+      // Beyond the shader engine, it has to go to L2 and back.
+      if (w.recorded != nullptr && writes_back && scope > 1) w.recorded->round_trip(w);
       if (w.home.checks && writes_back) w.home.checks->write_back(w, scope);
       if (w.home.checks && invalidates) w.home.checks->invalidate(w, scope);
     };

@@ -74,6 +74,19 @@ struct instruction_traits {
   bool scalar_arithmetic = false;  ///< It reads and writes SGPRs, and does nothing else.
   bool reads_first_lane = false;
   bool absent_on_a0 = false;
+  bool stores_to_global = false;  ///< For a transfer: it goes from LDS to global memory.
+  std::uint8_t matrix_cycles = 0;
+};
+
+/// The parts of a SIMD that its waves share.
+enum class unit : std::uint8_t { scalar, vector, matrix, none };
+inline constexpr int unit_count = 3;
+
+/// For the estimate, in cycles.
+struct instruction_cost {
+  unit on = unit::none;
+  unsigned cycles = 1;   ///< For which it holds that unit or, with none, its wave.
+  unsigned latency = 0;  ///< Until its results can be read.
 };
 
 using action = std::function<void(wave&)>;
@@ -84,11 +97,18 @@ struct instruction {
   const instruction* target = nullptr;  ///< Of a direct branch.
   instruction_kind kind = instruction_kind::other;
   bool polls = false;  ///< A load that a short loop repeats: a flag, not data.
+  /// A plain load of the word that a compare-and-swap then checks, so that it cannot race.
+  bool guesses = false;
+  /// Such a load, a compare-and-swap or a bitwise atomic: what a narrower atomic is made of.
+  bool may_be_widened = false;
   instruction_traits traits;
   /// EXEC and MODE are listed only where they are operands. Registers that are indexed by M0 are
   /// not listed.
   std::vector<register_range> reads;
   std::vector<register_range> writes;
+  /// The counters that it waits on, each with how many operations may stay unfinished.
+  std::vector<std::pair<counter, unsigned>> waits_for;
+  instruction_cost cost;
   /// What the simulator lacks to run it, and why. Empty if it runs.
   std::string refusal;
   machine_instruction code;

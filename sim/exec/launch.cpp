@@ -20,11 +20,7 @@ constexpr std::uint64_t max_idle_polls = 2'000'000;
 /// As many as an MI455X holds at once. A poll for a later cluster would hang there too.
 std::size_t resident_clusters(const launch_shape& shape) {
   constexpr unsigned processors = 256;
-  const unsigned waves_per_simd = std::min(16U, 1024 / wave::granted_vgprs(*shape.kernel));
-  const unsigned lds_granted = std::max((shape.lds_bytes + 2047) / 2048 * 2048, 1U);
-  const unsigned each =
-      std::min(4 * waves_per_simd / shape.waves(), limits::gfx1250_lds_bytes / lds_granted);
-  return std::size_t{processors / volume(shape.cluster)} * std::max(each, 1U);
+  return std::size_t{processors / volume(shape.cluster)} * shape.resident_workgroups();
 }
 
 /// Each round gives a turn to every cluster that is resident, and starts others while there is
@@ -32,7 +28,10 @@ std::size_t resident_clusters(const launch_shape& shape) {
 class dispatcher {
  public:
   dispatcher(launch& what, launch_results& results)
-      : launch_(what), results_(results), room_(resident_clusters(*what.shape)) {}
+      : launch_(what),
+        results_(results),
+        room_(resident_clusters(*what.shape)),
+        total_(what.settings->only_samples ? what.sampled.size() : what.shape->clusters()) {}
 
   bool run() {
     std::uint64_t idle_polls = 0;
@@ -53,7 +52,7 @@ class dispatcher {
   void run_round(bool in_parallel) {
     progressed_ = false;
     waiting_.swap(parked_);
-    const std::uint64_t work = waiting_.size() + launch_.shape->clusters() - started_;
+    const std::uint64_t work = waiting_.size() + total_ - started_;
     static const unsigned all_cores = std::thread::hardware_concurrency();
     const unsigned cores = launch_.settings->threads > 0 ? launch_.settings->threads : all_cores;
     std::vector<std::jthread> helpers;
@@ -91,8 +90,10 @@ class dispatcher {
       next = std::move(waiting_.back());
       waiting_.pop_back();
       lock.unlock();
-    } else if (started_ < launch_.shape->clusters() && started_ - finished_ < room_) {
-      const std::uint64_t index = started_++;
+    } else if (started_ < total_ && started_ - finished_ < room_) {
+      const std::uint64_t index =
+          launch_.settings->only_samples ? launch_.sampled[started_] : started_;
+      ++started_;
       lock.unlock();
       next = std::make_unique<cluster>(launch_, index);
     } else {
@@ -104,6 +105,7 @@ class dispatcher {
     if (outcome == cluster::turn::finished) {
       ++finished_;
       results_.add(next->results);
+      if (next->recorded) launch_.recordings.push_back(next->recorded->take());
       lock.unlock();
     } else {
       parked_.push_back(std::move(next));
@@ -114,6 +116,7 @@ class dispatcher {
   launch& launch_;
   launch_results& results_;
   std::size_t room_;
+  std::uint64_t total_;  ///< Clusters to run.
   std::mutex mutex_;
   std::vector<std::unique_ptr<cluster>> waiting_;
   std::vector<std::unique_ptr<cluster>> parked_;
@@ -124,6 +127,13 @@ class dispatcher {
 };
 
 }  // namespace
+
+unsigned launch_shape::resident_workgroups() const {
+  const unsigned waves_per_simd = std::min(16U, 1024 / wave::granted_vgprs(*kernel));
+  const unsigned lds_granted = std::max((lds_bytes + 2047) / 2048 * 2048, 1U);
+  return std::max(std::min(4 * waves_per_simd / waves(), limits::gfx1250_lds_bytes / lds_granted),
+                  1U);
+}
 
 void launch_results::add(const launch_results& more) {
   for (int kind = 0; kind < instruction_kinds; ++kind)
@@ -147,7 +157,16 @@ void launch_results::add(const launch_results& more) {
 
 launch_results run_launch(launch& what) {
   launch_results results;
+  const options& settings = *what.settings;
+  if (settings.estimate) what.sampled = clusters_to_sample(*what.shape);
   results.finished = dispatcher(what, results).run();
+  if (!settings.estimate) return results;
+  results.trace.clear();
+  results.dropped_events = 0;
+  if (results.finished && std::ranges::all_of(what.recordings, &recording::complete)) {
+    results.estimate = estimate_launch(*what.shape, what.recordings, *settings.estimate,
+                                       settings.trace ? &results.trace : nullptr);
+  }
   return results;
 }
 

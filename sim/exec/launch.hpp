@@ -5,6 +5,7 @@
 
 #include "sim/check/finding.hpp"
 #include "sim/check/printed_text.hpp"
+#include "sim/estimate/estimate.hpp"
 #include "sim/exec/program.hpp"
 #include "sim/exec/write_journal.hpp"
 #include "sim/options.hpp"
@@ -35,6 +36,8 @@ struct launch_shape {
 
   [[nodiscard]] const std::string& name() const { return kernel != nullptr ? kernel->name : call; }
   [[nodiscard]] unsigned waves() const { return (volume(block) + lane_count - 1) / lane_count; }
+  /// For how many of its workgroups a processor has the registers and the LDS.
+  [[nodiscard]] unsigned resident_workgroups() const;
   [[nodiscard]] std::uint64_t clusters() const {
     return std::uint64_t{grid[0] / cluster[0]} * (grid[1] / cluster[1]) * (grid[2] / cluster[2]);
   }
@@ -60,7 +63,8 @@ struct launch_shape {
   }
 };
 
-/// A span of a wave's logical time, in which each of its instructions takes one tick.
+/// A span of a wave's logical time, in which each of its instructions takes one tick. With an
+/// estimate it is in nanoseconds.
 struct trace_event {
   const char* name;
   const instruction* at;
@@ -97,6 +101,7 @@ struct launch_results {
   std::uint64_t dropped_events = 0;
   std::vector<trace_event> trace;
   std::vector<issued_descriptor> descriptors;
+  std::optional<launch_estimate> estimate;
 
   void add(const launch_results& more);
 };
@@ -119,6 +124,8 @@ struct launch {
   std::mutex unwritten_mutex{};
   std::vector<site> unwritten_reads{};  ///< Of LDS, one for each instruction.
   printed_text printed{};
+  std::vector<std::uint64_t> sampled{};  ///< The clusters to record for the estimate, in order.
+  std::vector<recording> recordings{};
 };
 
 /// Runs every cluster, spread over the cores.

@@ -24,6 +24,16 @@ unsigned bank_conflicts(std::uint32_t mask, const lanes<std::uint64_t>& addresse
   const int together = bytes > 8 ? 16 : 32;
   unsigned extra = 0;
   for (int first = 0; first < lane_count; first += together) {
+    // Most accesses use each bank once, which is quick to see.
+    std::uint64_t banks = 0;
+    std::uint64_t twice = 0;
+    for_each_lane(mask & (~0U >> (32 - together)) << first, [&](int lane) {
+      const std::uint64_t own = std::rotl((std::uint64_t{1} << (bytes + 3) / 4) - 1,
+                                          static_cast<int>(addresses[lane] / 4 % 64));
+      twice |= banks & own;
+      banks |= own;
+    });
+    if (twice == 0) continue;
     std::vector<std::uint64_t> words;
     for_each_lane(mask & (~0U >> (32 - together)) << first, [&](int lane) {
       for (unsigned at = 0; at < bytes; at += 4) words.push_back((addresses[lane] + at) / 4);
@@ -165,14 +175,18 @@ void access_lds(wave& w, const memory_operation& op, std::uint32_t mask,
     if (addresses[lane] + op.bytes > lds.size()) stop_outside_lds(w, addresses[lane], op.bytes);
     places[lane] = &lds[addresses[lane]];
   });
-  if (op.kind == access_kind::read && op.bytes <= 8)
-    poll_lds_barrier(w, addresses[std::countr_zero(mask)]);
+  const std::uint64_t first = addresses[std::countr_zero(mask)];
+  if (op.kind == access_kind::read && op.bytes <= 8) {
+    poll_lds_barrier(w, first);
+    if (w.recorded != nullptr) w.recorded->read_barrier(w, &lds[first & ~7U]);
+  }
   launch_results& results = w.home.results;
   (op.kind == access_kind::read ? results.lds_load_bytes : results.lds_store_bytes) +=
       std::uint64_t{op.bytes} * std::popcount(mask);
-  if (w.home.owner.settings->count_conflicts) {
-    if (const unsigned extra = bank_conflicts(mask, addresses, op.bytes); extra != 0)
-      results.bank_conflicts[w.at] += extra;
+  if (const bool counts = w.home.owner.settings->count_conflicts; counts || w.recorded != nullptr) {
+    const unsigned extra = bank_conflicts(mask, addresses, op.bytes);
+    if (counts && extra != 0) results.bank_conflicts[w.at] += extra;
+    if (w.recorded != nullptr) w.recorded->access_lds(w, first, (op.bytes > 8 ? 2 : 1) + extra);
   }
   if (w.home.checks) {
     const std::uint32_t same = lanes_that_rewrite(w, op, mask, places);
@@ -194,6 +208,11 @@ void arrive_on_lds_barrier(wave& w, std::uint32_t address, std::uint64_t arrival
   std::memcpy(cell, &w.group.lds[address], 8);
   const bool completes = arrivals > (cell[0] & pending_mask);
   if (w.home.checks) w.home.checks->arrive_in_lds(w, address, cell[1], completes, by);
+  if (w.recorded != nullptr) {
+    w.recorded->arrive(w, &w.group.lds[address],
+                       by != nullptr ? by->recorded_step : w.recorded->position(w));
+    if (completes) w.recorded->end_phase(&w.group.lds[address]);
+  }
   cell[0] -= static_cast<std::uint32_t>(arrivals);
   if (completes) cell[0] = (cell[0] & ~pending_mask) | (cell[1] & 0xffff);
   std::memcpy(&w.group.lds[address], cell, 8);

@@ -291,6 +291,13 @@ void refuse_illegal_scales(const matrix_instruction& op) {
     throw unsupported("the modifier matrix_a_scale on 32 rows");
 }
 
+/// On revision B0, as LLVM has them.
+int matrix_cycles(const matrix_instruction& op) {
+  if (op.result_format == element::i32 || op.a.format == element::f32) return 16;
+  const bool both_fp4 = op.a.format == element::fp4 && op.b.format == element::fp4;
+  return op.panels * (op.depth == 64 || both_fp4 ? 4 : 8);
+}
+
 binder matrix_binder(matrix_instruction shape, bool any_format = false) {
   return [=](decoder& d) -> action {
     matrix_instruction op = shape;
@@ -312,6 +319,7 @@ binder matrix_binder(matrix_instruction shape, bool any_format = false) {
       op.clamp = d.flag("clamp");
     }
     d.traits().absent_on_a0 = op.panels == 2 || (op.depth == 128 && op.block == 0);
+    d.traits().matrix_cycles = matrix_cycles(op);
     return [op](wave& w) { multiply(w, op); };
   };
 }

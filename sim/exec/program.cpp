@@ -43,6 +43,29 @@ void mark_polls(function_code& function, std::size_t first, std::size_t last) {
   }
 }
 
+void mark_widened(std::span<instruction> all, std::size_t at) {
+  constexpr std::size_t longest_loop = 48;
+  const auto is = [&](std::size_t i, std::string_view ending) {
+    return all[i].kind == instruction_kind::global && all[i].code.parsed.mnemonic.ends_with(ending);
+  };
+  const bool swaps = is(at, "_atomic_cmpswap_b32");
+  all[at].may_be_widened =
+      swaps || is(at, "_atomic_and_b32") || is(at, "_atomic_or_b32") || is(at, "_atomic_xor_b32");
+  for (std::size_t i = at; swaps && i-- > at - std::min(at, longest_loop);) {
+    const auto also_in_swap = [&](const register_range& address) {
+      return std::ranges::any_of(all[at].reads, [&](const register_range& each) {
+        return each.vector == address.vector && each.first == address.first;
+      });
+    };
+    if (!is(i, "_load_b32") || all[i].traits.reads_signals ||
+        !std::ranges::all_of(all[i].reads, also_in_swap))
+      continue;
+    all[i].guesses = true;
+    all[i].may_be_widened = true;
+    return;
+  }
+}
+
 std::size_t index_of(const function_code& function, std::uint64_t address) {
   const auto& all = function.instructions;
   return std::ranges::lower_bound(all, address, {},
@@ -55,6 +78,7 @@ void link(function_code& function) {
   for (std::size_t i = 0; i < all.size(); ++i) {
     if (i + 1 < all.size()) all[i].next = &all[i + 1];
     function.reads_signals = function.reads_signals || all[i].traits.reads_signals;
+    mark_widened(all, i);
     const auto target = all[i].code.branch_target();
     if (!target) continue;
     const std::size_t to = index_of(function, *target);

@@ -25,9 +25,13 @@ void wait_for(wave& w, counter stream, unsigned pending) {
   if (w.home.checks) w.home.checks->waited(w, stream, through, pending);
 }
 
-void wait_for_all(wave& w) {
+void wait_as_listed(wave& w) {
+  for (const auto& [stream, pending] : w.at->waits_for) wait_for(w, stream, pending);
+}
+
+void list_all_counters(decoder& d) {
   for (int stream = 0; stream < counter_count; ++stream)
-    wait_for(w, static_cast<counter>(stream), 0);
+    d.target().waits_for.emplace_back(static_cast<counter>(stream), 0);
 }
 
 void define_waits(registry& table) {
@@ -35,9 +39,10 @@ void define_waits(registry& table) {
   using field = std::pair<counter, int>;
   const auto define = [&](const char* name, const std::vector<field>& fields) {
     table.define(name, [=](decoder& d) -> action {
-      return [fields, counts = d.immediate()](wave& w) {
-        for (const auto& [stream, bit] : fields) wait_for(w, stream, (counts >> bit) & 63);
-      };
+      const unsigned counts = d.immediate();
+      for (const auto& [stream, bit] : fields)
+        d.target().waits_for.emplace_back(stream, (counts >> bit) & 63);
+      return wait_as_listed;
     });
   };
   define("s_wait_dscnt", {{counter::lds, 0}});
@@ -50,7 +55,10 @@ void define_waits(registry& table) {
   // Copies in and copies out finish in no order among each other, so all that are left may be of
   // either kind.
   define("s_wait_asynccnt", {{counter::copy_in, 0}, {counter::copy_out, 0}});
-  table.define("s_wait_idle", [](decoder& /*d*/) -> action { return wait_for_all; });
+  table.define("s_wait_idle", [](decoder& d) -> action {
+    list_all_counters(d);
+    return wait_as_listed;
+  });
 }
 
 barrier_kind kind_of(int id) {
@@ -72,6 +80,7 @@ void end_phase_if_due(wave& w, int id) {
   barrier.arrivals = barrier.arrived = 0;
   const barrier_kind kind = kind_of(id);
   if (w.home.checks) w.home.checks->end_phase(w, id);
+  const std::uint32_t gate = w.recorded != nullptr ? w.recorded->end_phase(&barrier) : 0;
   for (workgroup& group : w.home.groups) {
     if (kind != barrier_kind::cluster && &group != &w.group) continue;
     for (wave& member : group.waves) {
@@ -79,6 +88,7 @@ void end_phase_if_due(wave& w, int id) {
       if (kind == barrier_kind::cluster && member.woken[static_cast<int>(kind)]) ++member.laps;
       member.woken[static_cast<int>(kind)] = true;
       member.woken_at[static_cast<int>(kind)] = barrier.time;
+      member.woken_by[static_cast<int>(kind)] = gate;
       if (w.home.checks) w.home.checks->wake(member, id);
     }
   }
@@ -96,6 +106,7 @@ bool signal(wave& w, int id, unsigned new_count) {
   if (id > 0 && new_count != 0) barrier.expected = new_count;
   if (w.home.checks) w.home.checks->signal(w, id, barrier, new_count != 0);
   if (outside_cluster(w, id)) return true;
+  if (w.recorded != nullptr) w.recorded->arrive(w, &barrier);
   const bool first = barrier.arrivals++ == 0;
   barrier.arrived |= 1U << (id == cluster_barrier ? w.group.rank : w.index);
   barrier.time = std::max(barrier.time, w.time);
@@ -128,6 +139,7 @@ void wait_on_barrier(wave& w, int id) {
              "one, and hang",
              "pass a workgroup barrier between a wait on the cluster barrier and the next signal");
   }
+  if (w.recorded != nullptr) w.recorded->wait(w, w.woken_by[static_cast<int>(kind)]);
   const std::uint64_t start = w.time;
   w.time = std::max(w.time, w.woken_at[static_cast<int>(kind)]);
   constexpr const char* names[] = {"workgroup barrier", "cluster barrier", "named barrier"};
@@ -196,7 +208,7 @@ void define_barriers(registry& table) {
 }  // namespace
 
 void end_wave(wave& w) {
-  wait_for_all(w);
+  wait_as_listed(w);
   w.state = wave::status::ended;
   w.trace("wave", 0);
   w.vgprs = {};
@@ -206,6 +218,7 @@ void end_wave(wave& w) {
   const auto leave = [&](int id, unsigned member) {
     hardware_barrier& barrier = barrier_of(w, id);
     --barrier.expected;
+    if (w.recorded != nullptr) w.recorded->arrive(w, &barrier);
     if (((barrier.arrived >> member) & 1) != 0) --barrier.arrivals;
     end_phase_if_due(w, id);
   };
@@ -218,6 +231,7 @@ void define_synchronisation(registry& table) {
   define_barriers(table);
   table.define("s_endpgm", [](decoder& d) -> action {
     d.immediate();
+    list_all_counters(d);
     return end_wave;
   });
 }

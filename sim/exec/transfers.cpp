@@ -48,7 +48,7 @@ void land(wave& w, const pending_transfer& transfer) {
   }
 }
 
-void issue(wave& w, pending_transfer transfer, int scope) {
+void issue(wave& w, pending_transfer transfer, int scope, unsigned receivers = 1) {
   w.note_effect();
   if (transfer.way == direction::store) {
     const std::scoped_lock lock(w.home.owner.coherence);
@@ -57,6 +57,10 @@ void issue(wave& w, pending_transfer transfer, int scope) {
   transfer.number = w.count(transfer.stream);
   transfer.at = w.at;
   transfer.issued_at = w.time;
+  if (w.recorded != nullptr) {
+    transfer.recorded_step = w.recorded->position(w);
+    w.recorded->transfer(w, transfer.runs, receivers);
+  }
   if (w.home.checks) w.home.checks->issue_transfer(w, transfer, scope);
   w.group.pending_arrivals += transfer.arrivals.size();
   auto& queue = w.pending(transfer.stream);
@@ -129,13 +133,14 @@ void issue_descriptor(wave& w, const descriptor& words, direction way, int scope
   if (w.home.owner.settings->record_descriptors) record(w, words, way, touched);
   std::uint64_t& most = w.home.results.most_outstanding;
   most = std::max<std::uint64_t>(most, w.pending(counter::tensor).size() + 1);
-  issue(w, std::move(transfer), scope);
+  issue(w, std::move(transfer), scope, loads ? std::popcount(fields.workgroup_mask) : 1);
 }
 
 binder tensor_transfer(direction way) {
   return [=](decoder& d) -> action {
     std::vector<operand> groups;
     while (d.operands_left() > 0 && groups.size() < 4) groups.push_back(d.source());
+    d.traits().stores_to_global = way == direction::store;
     return [way, groups, scope = d.cache_scope()](wave& w) {
       descriptor words;
       for (int group = 0; group < std::ssize(groups); ++group) {
@@ -158,6 +163,7 @@ binder lane_copy(direction way, unsigned bytes, bool multicast = false) {
     global.take_base(d, bytes);
     if (multicast) d.reads(scalar_operand(scalar::m0));
     d.traits().stores = true;
+    d.traits().stores_to_global = !loads;
     return [=, scope = d.cache_scope()](wave& w) {
       const lanes<std::uint64_t> addresses = global.addresses(w);
       pending_transfer transfer{loads ? counter::copy_in : counter::copy_out, way};
@@ -170,7 +176,8 @@ binder lane_copy(direction way, unsigned bytes, bool multicast = false) {
         transfer.runs.push_back({global_bytes(w, addresses[lane], bytes, "a copy"), lds, bytes});
       });
       if (multicast && w.home.checks) w.home.checks->multicast_lanes(w, copying, addresses, bytes);
-      issue(w, std::move(transfer), scope);
+      issue(w, std::move(transfer), scope,
+            multicast ? std::popcount(w.sgprs[scalar::m0] & 0xffff) : 1);
     };
   };
 }

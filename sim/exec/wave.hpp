@@ -5,6 +5,7 @@
 #include <span>
 
 #include "sim/check/finding.hpp"
+#include "sim/estimate/recording.hpp"
 #include "sim/exec/launch.hpp"
 #include "sim/exec/mode.hpp"
 
@@ -37,6 +38,7 @@ struct pending_transfer {
   std::uint32_t number = 0;  ///< In its stream, from 1.
   const instruction* at = nullptr;
   std::uint64_t issued_at = 0;
+  std::size_t recorded_step = 0;
   int barrier_reads = 0;
   /// What its wave knew as it was issued, which the arrivals pass on.
   std::shared_ptr<const knowledge> known{};
@@ -103,7 +105,10 @@ struct wave {
   }
 
   /// Counts one more operation of a stream, and returns its number.
-  std::uint32_t count(counter stream) { return ++issued[static_cast<int>(stream)]; }
+  std::uint32_t count(counter stream) {
+    if (recorded != nullptr) recorded->count(*this, stream);
+    return ++issued[static_cast<int>(stream)];
+  }
 
   /// Feeds the search for polls: a loop that reads the same values again and changes nothing.
   void note_read(std::uint64_t address, std::uint64_t value) {
@@ -147,6 +152,7 @@ struct wave {
   int joined = 0;               ///< The named barrier that it would wait on.
   std::array<bool, 3> woken{};  ///< By `barrier_kind`: a phase has ended since it last waited.
   std::array<std::uint64_t, 3> woken_at{};
+  std::array<std::uint32_t, 3> woken_by{};  ///< The gate of a recording.
   unsigned laps =
       0;  ///< Further phases of the cluster barrier that have ended since it last waited.
   barrier_kind waits_on = barrier_kind::workgroup;
@@ -155,6 +161,7 @@ struct wave {
   std::uint64_t executed = 0;
   std::uint64_t time = 0;
   bool ran_matrix = false;
+  recorder* recorded = nullptr;  ///< Null unless its cluster is a sample for the estimate.
 
   bool had_effect = false;
   std::uint64_t reads = 0;

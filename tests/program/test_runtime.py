@@ -161,3 +161,23 @@ def test_the_library_keeps_its_llvm_to_itself():
         "tdm_sim_error_count"
     ]
     assert "LLVM" not in run(f"{TOOLS['llvm']}/llvm-readelf", "-d", STAND_IN).stdout
+
+
+NARROW_ATOMIC = """
+#include "tdm/tdm.hpp"
+TDM_KERNEL void count(unsigned short* last, bool whole_dword) {
+  if (whole_dword) __atomic_fetch_add(reinterpret_cast<unsigned*>(last), 1, __ATOMIC_RELAXED);
+  if (!whole_dword) __atomic_fetch_add(last, 1, __ATOMIC_RELAXED);
+}
+int main(int words, char**) {
+  const tdm::device_array counts(std::vector<unsigned short>(3));
+  tdm::launch(count, {3, 2}, counts.data() + 2, words > 1);
+  return counts.to_host()[2] == 3 * 64 ? 0 : 3;
+}
+"""
+
+
+def test_a_narrow_atomic_may_be_widened_past_the_end():
+    built = program(NARROW_ATOMIC, STAND_IN)
+    tdm("sim", "--strict", "--", built)
+    assert "[out-of-bounds]" in tdm("sim", "--", built, "whole", status=1).stderr

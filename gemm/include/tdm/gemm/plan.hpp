@@ -63,7 +63,9 @@ struct device_model {
   int compute_units = 256;
   /// False on revision A0 of gfx1250 and under older runtimes. Plans then use no clusters.
   bool clusters = true;
-  reserved_space<2> reserved{};
+  /// Only in a row of a tuning table: its time is the simulator's estimate, and was not measured.
+  alignas(8) bool modelled = false;
+  reserved_space<1> reserved{};
 
   friend bool operator==(const device_model&, const device_model&) = default;
 };
@@ -98,7 +100,8 @@ struct plan {
   int k_unit = 0;  ///< Splits start at multiples of this.
   data_type partials = data_type::f32;
   std::size_t workspace_bytes = 0;
-  /// The planner's ranking. On gfx1250 it rests on published peaks, and is no timing.
+  /// The planner's ranking, in microseconds. On gfx1250 it is an estimate from `timing_model`, and
+  /// no timing.
   double cost = 0;
   gemm::options asked;
   /// That which was asked for, or `none` where the device has no overlap or it would cost time.

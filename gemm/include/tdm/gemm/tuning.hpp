@@ -1,4 +1,5 @@
-// Tables of measured choices, as `tdm tune` writes them. docs/gemm.md gives the format.
+// Tables of measured or estimated choices, as `tdm tune` writes them. docs/gemm.md gives the
+// format.
 #pragma once
 
 #include "tdm/gemm/plan.hpp"
@@ -14,7 +15,7 @@ class TDM_GEMM_API tuning_table {
     gemm::problem problem;
     std::string kernel;
     int split_k = 1;
-    double microseconds = 0;
+    double microseconds = 0;  ///< An estimate if `device.modelled`.
   };
 
   /// Throws `invalid_argument`, naming the line.

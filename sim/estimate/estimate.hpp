@@ -1,0 +1,33 @@
+// The estimated time of a launch on an MI455X, from recordings of a few of its clusters.
+#pragma once
+
+#include "sim/estimate/recording.hpp"
+#include "tdm/timing_model.hpp"
+
+namespace tdm::sim {
+
+struct launch_shape;
+struct trace_event;
+
+struct launch_estimate {
+  double microseconds = 0;
+  const char* bound = "";
+  /// For each thing that could bound it, the time if that were twice as good.
+  std::vector<std::pair<const char*, double>> if_doubled{};
+  unsigned processors = 0;  ///< Those that get any work.
+  unsigned resident = 0;    ///< Workgroups for which a processor has room.
+  std::uint64_t rounds = 0;
+};
+
+/// The clusters to record, in rising order.
+std::vector<std::uint64_t> clusters_to_sample(const launch_shape& shape);
+
+/// The time alone. The samples must be complete.
+double estimate_microseconds(const launch_shape& shape, std::span<const recording> samples,
+                             const timing_model& model);
+
+/// A `trace` gets the events of the first clusters on the busiest processors, in nanoseconds.
+launch_estimate estimate_launch(const launch_shape& shape, std::span<const recording> samples,
+                                const timing_model& model, std::vector<trace_event>* trace);
+
+}  // namespace tdm::sim

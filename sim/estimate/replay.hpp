@@ -1,0 +1,31 @@
+// Plays recorded clusters against a clock, on the processors that one cluster occupies.
+#pragma once
+
+#include "sim/estimate/recording.hpp"
+#include "sim/exec/launch.hpp"
+
+namespace tdm::sim {
+
+/// The part of the chip that is replayed. Times are in cycles.
+struct machine {
+  unsigned resident = 1;  ///< Clusters at a time.
+  double dispatch_interval = 0;
+  double tdm_latency = 0;
+  double load_latency = 0;
+  double lds_latency = 0;
+  double barrier_latency = 0;
+  double processor_cycles_per_byte = 0;
+  /// Of these processors' share of the memory system.
+  double memory_cycles_per_byte = 0;
+  // These multiply the time that a unit takes, to ask what a faster one would gain.
+  double issue_scale = 1;
+  double matrix_scale = 1;
+  double lds_scale = 1;
+};
+
+/// Runs the clusters in order, each as soon as there is room, and returns when the last ends. A
+/// `trace` gets the waves, waits and transfers, in cycles.
+double replay(const launch_shape& shape, std::span<const recording* const> queue, const machine& on,
+              std::vector<trace_event>* trace = nullptr);
+
+}  // namespace tdm::sim
