@@ -26,8 +26,6 @@ OURS |= {"barrier_arrive", "init", "signal", "signal_and_wait"}
 NEEDED_ELSEWHERE = {
     "issue": "keeps a wave to 11 transfers, which this kernel never reaches",
     "release": "the body has already waited for its last LDS read",
-    "run_together": "the same, in a ring whose waves all load",
-    "consume": "the same, in a ring with producer waves",
     "wait_stores": "a ring of two slots drains the same counter; Hopper counts stores apart",
     "barrier_protocol": "the store ring's set-up follows, with a wait and a barrier of its own",
 }
@@ -118,7 +116,10 @@ def of_gemm(name, kernel, flags=""):
 
 
 def excuse(mutant):
-    return next((name for name, _ in mutant[1] if name in NEEDED_ELSEWHERE), None)
+    # `run` releases a slot by a fence at the end of each step, with no call of `release`.
+    chain = " ".join(name for name, _ in mutant[1])
+    names = chain.replace("fence_lds operator() each_step", "release").split()
+    return next((name for name in names if name in NEEDED_ELSEWHERE), None)
 
 
 def test_every_mutant_is_reported_or_needed_elsewhere():

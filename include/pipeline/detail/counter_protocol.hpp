@@ -254,9 +254,10 @@ class counter_protocol {
   template <int Wave>
   TDM_DEVICE void produce(int steps) {
     fill<Wave>(steps);
-    // With more windows to a wave, the extra loop would cost more compile time than it is worth.
+    // With more transfers to a step, the extra loop would spill scalar registers and slow the
+    // build.
     if constexpr (Loader::has_plain_cursors && Loader::jobs <= Schedule::producers &&
-                  slots * Loader::transfers(Wave) <= 16)
+                  Loader::max_transfers(Wave) == 1)
       steps -= produce_whole_laps<Wave>(steps - (slots - 1));
     each_step(steps, [&](slot_offset /*current*/, slot_offset freed, int left) TDM_INLINE {
       wait_leaving<Wave, slots - 2>();

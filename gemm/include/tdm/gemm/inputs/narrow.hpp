@@ -254,6 +254,12 @@ class narrow_inputs {
         group_wait(of_block);
         sums.part += of_block * of_b;
       }
+      // The compiler would else put off all the scaling, and spill the sums of eight blocks.
+      if constexpr (!swapped && is_fp4 && Tile::m > 16) {
+        meta::static_for<part_type::local_rows * part_type::runs>([&](int r) TDM_INLINE {
+          arch::compute_here(sums.part.registers[r / part_type::runs][r % part_type::runs]);
+        });
+      }
     };
     meta::static_for<Tile::k / piece>([&](int j) TDM_INLINE {
       const auto weights = [&]() TDM_INLINE {
