@@ -133,9 +133,11 @@ cost_parts on_gfx1250(const plan& p) {
                     (p.launches() == 2 ? 2.0 * p.splits * size_of(p.partials) : element);
   const double finish =
       output + latency + stored * memory_cycles(p) + (p.launches() == 2 ? second_launch(p) : 0);
+  // A near tie goes to the tile that multiplies fewer rows of zeros.
+  const double padding = t.m >= 2 * std::max(m, 16.0) ? 1.03 : 1;
   // The first latency is that of the kernel's arguments.
-  return {mi455x.launch_us + (dispatch + latency + setup) / cycles_per_us, loop / cycles_per_us,
-          finish / cycles_per_us, limit};
+  return {mi455x.launch_us + (dispatch + latency + setup) / cycles_per_us,
+          padding * loop / cycles_per_us, finish / cycles_per_us, limit};
 }
 
 }  // namespace tdm::gemm::detail

@@ -209,7 +209,8 @@ class player {
          ++w.next_arrival) {
       arrive(w.home->gates[arrivals[w.next_arrival].gate], done);
     }
-    if (++w.next < w.recorded->steps.size() && w.recorded->steps[w.next].at != now.at->next)
+    ++w.next;
+    if (w.next < w.recorded->steps.size() && w.recorded->steps[w.next].at != now.at->next)
       w.time += taken_branch_cycles * on_.issue_scale;
   }
 
