@@ -53,7 +53,7 @@ def test_the_shipped_kernels_keep_their_rules():
 
 
 def test_the_decode_kernel_takes_at_most_7_instructions_for_a_wmma():
-    wanted = "::kernel_entry<*bf16*tile_shape<16, 32, 256, 1, 1, 2, 3>, false"
+    wanted = "::kernel_entry<*bf16*tile_shape<16, 32, 256, 1, 1, 2, 3>, false, false*tiled_schedule"
     (kernel,) = tdm_json("isa", "report", GEMM_LIBRARY, "--filter", wanted)["kernels"]
     # Each producer has a loop of three steps, and another for the last few.
     (consumer,) = [loop for loop in kernel["loops"] if loop["matrix"] == 16]
