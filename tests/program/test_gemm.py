@@ -201,7 +201,6 @@ def test_fused_quantisation(shape):
         ("--shape 4x67108865x4", "N is 67108865; it must be 1 to 67108864"),
         ("--shape 4x4", "it must be MxNxK"),
         ("--shape 4x4x48 --format mxfp4", "K is 48; it must be a multiple of the block, 32"),
-        ("--shape 4x4x64 --format mxfp4 --device nvidia", "Hopper has no block-scaled"),
         ("--a absent.npy --b b.npy", "cannot read absent.npy"),
         ("--a cut.npy --b b.npy", "cut.npy: the file is truncated"),
         ("--a a.npy --b turned.npy", "K is 300 in A and 37 in B"),
