@@ -34,6 +34,9 @@ std::array<double, 3> costs_on_hopper(const plan& p);
 /// For `plan::prefetched_steps`.
 int steps_to_prefetch(const plan& p);
 
+/// Whether Hopper's TMA cannot address the rows. The planner takes them to have no gaps.
+bool expects_unaligned_rows(const problem& p);
+
 /// False for a tile, or a count of its columns, that never wins at such a problem.
 bool is_promising_on_hopper(const problem& p, const tiling& tile, int columns);
 

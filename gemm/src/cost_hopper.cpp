@@ -66,19 +66,20 @@ constexpr double crowding = 0.755;  // Early workgroups double up while other co
 constexpr double scattered_rows = 0.871;  // Neighbours no longer read the same weights at once.
 constexpr double scattered_fused_rows = 1.32;
 // Narrow weights, for a wave's 16 x 64 of them.
-constexpr double widen_fp8 = 0.0245;
-constexpr double widen_fp4 = 0.0229;
-constexpr double widen_repacked = 0.0179;
-constexpr double widen_e4m3_scales = 0.00187;
-constexpr double widen_row = 0.000223;
-constexpr double multiply_fp8 = 0.0065;
-constexpr double multiply_fp8_row = 0.000169;
-constexpr double lone_group = 0.705;  // A single group of waves cannot fill a compute unit.
-constexpr double narrow_start = 0.214;
+constexpr double widen_fp8 = 0.021;
+constexpr double widen_fp4 = 0.024;
+constexpr double widen_repacked = 0.016;
+constexpr double widen_e4m3_scales = 0.002;
+constexpr double widen_row = 0.00022;
+constexpr double multiply_fp8 = 0.006;
+constexpr double multiply_fp8_row = 0.00016;
+constexpr double lone_group = 0.5;  // A single group of waves cannot fill a compute unit.
+constexpr double narrow_start = 0.2;
+constexpr double straddling = 1.8;
 // A step of the tiles that stand in for unaligned operands.
-constexpr double unaligned_step = 1.51;
-constexpr double lone_unaligned_step = 1.82;
-constexpr double large_unaligned_step = 3.16;
+constexpr double unaligned_step = 0.8;
+constexpr double lone_unaligned_step = 1.2;
+constexpr double large_unaligned_step = 1.5;
 }  // namespace fitted
 
 /// A prefetch holds up the loads behind it, so it should be no more than memory delivers in the gap
@@ -91,11 +92,6 @@ double resident_clusters(int units, int size) {
   if (size <= 2) return std::max(units / size, 1);
   const int usable = units * 120 / 132;
   return std::max(usable / 16 * (16 / size) + usable % 16 / size, 1);
-}
-
-/// The planner does not know the pitches, and expects rows with no gaps.
-bool expects_unaligned_rows(const problem& p) {
-  return !p.inputs.scaled() && (p.k % 8 != 0 || (p.layout == input_layout::kn && p.n % 8 != 0));
 }
 
 /// Each of these alone would bound the main loop.
@@ -136,7 +132,10 @@ class hopper_model {
         borrows_(t_.m * t_.n * 4 > limits::max_own_inbox_bytes) {
     const double lds = 1e6 * t_.stages * t_.k * (t_.m * a_megabytes_ + t_.n * b_megabytes_) +
                        (p.fused && !borrows_ ? 4.0 * t_.m * t_.n + 8192 : 0);
-    resident_ = std::clamp(std::floor(226 * 1024 / lds), 1.0, t_.waves() > 5 ? 2.0 : 4.0);
+    resident_ = std::clamp(std::floor(226 * 1024 / lds), 1.0,
+                           t_.waves() > 10  ? 1.0
+                           : t_.waves() > 5 ? 2.0
+                                            : 4.0);
     const double each =
         groups_ / p.cluster_size() / resident_clusters(p.device.compute_units, p.cluster_size());
     tiles_each_ = std::ceil(each);
@@ -145,6 +144,11 @@ class hopper_model {
     ring_ = groups_ / rounds_ * std::min<double>(t_.stages, steps_) * t_.k * p.columns *
             b_megabytes_ / row_tiles_;
     limits_ = limits_without_overlap();
+    // A row of a box that straddles two lines of L2 costs nearly as much as two.
+    if (p.problem.k % 64 != 0 && !p.problem.inputs.scaled()) {
+      limits_.loads *= fitted::straddling;
+      limits_.l2 *= fitted::straddling;
+    }
     finish_ = finish();
   }
 
@@ -153,6 +157,14 @@ class hopper_model {
                    (p_.problem.inputs.scaled() ? fitted::narrow_start : 0) +
                    (rounds_ - 1) * (p_.fused ? fitted::further_round : fitted::further_tile);
     const bool second_launch = p_.launches() == 2;
+    if (expects_unaligned_rows(p_.problem)) {
+      const double step = t_.m > 16         ? fitted::large_unaligned_step
+                          : tiles_each_ > 1 ? fitted::unaligned_step
+                                            : fitted::lone_unaligned_step;
+      return {mode == overlap::none ? fitted::launch : fitted::overlapped_launch,
+              tiles_each_ * steps_ * step, finish_ + (second_launch ? fitted::second_launch : 0),
+              "the copying of unaligned rows"};
+    }
     if (mode == overlap::none) {
       return {start + fitted::launch + step_megabytes() * fitted::first_megabyte, limits_.joined(),
               finish_ + (second_launch ? fitted::second_launch : 0), limits_.longest()};
@@ -201,12 +213,6 @@ class hopper_model {
 
   [[nodiscard]] double matrix_time() const {
     const input_format& f = p_.problem.inputs;
-    if (expects_unaligned_rows(p_.problem)) {
-      return tiles_each_ * steps_ *
-             (t_.m > 16         ? fitted::large_unaligned_step
-              : tiles_each_ > 1 ? fitted::unaligned_step
-                                : fitted::lone_unaligned_step);
-    }
     const double groups_of_waves = t_.waves_m * t_.waves_n / 4.0;
     const double products = tiles_each_ * k_ / 16 * groups_of_waves;
     if (!f.scaled())
@@ -286,6 +292,10 @@ class hopper_model {
 
 }  // namespace
 
+bool expects_unaligned_rows(const problem& p) {
+  return !p.inputs.scaled() && (p.k % 8 != 0 || (p.layout == input_layout::kn && p.n % 8 != 0));
+}
+
 cost_parts on_hopper(const plan& p) { return hopper_model(p).parts(p.overlap); }
 
 std::array<double, 3> costs_on_hopper(const plan& p) {
@@ -302,7 +312,7 @@ int steps_to_prefetch(const plan& p) {
 
 bool is_promising_on_hopper(const problem& p, const tiling& tile, int columns) {
   if (expects_unaligned_rows(p)) {
-    const tiling& stand_in = hopper_unaligned_tiles[p.m <= 48 ? 0 : 1];
+    const tiling& stand_in = hopper_unaligned_tiles[p.m <= 48 || p.n <= 64 ? 0 : 1];
     return tile.m == stand_in.m && tile.n == stand_in.n && tile.k == stand_in.k &&
            columns == tile.n;
   }

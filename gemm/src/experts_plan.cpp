@@ -24,10 +24,12 @@ void check_experts(const experts_problem& p, const options& how) {
         "out");
 }
 
-/// The small tile reads an expert's weights again for each 16 of its rows, but from L2.
+/// The smallest that most experts fit in. Another tile of rows would read their weights again.
 const tiling& tile_for(const experts_problem& p, target chip, const options& how) {
   const std::span<const tiling> tiles = detail::experts_tiles_for(chip, p.inputs);
-  if (how.kernel.empty()) return p.choices() <= 20 * p.experts ? tiles.front() : tiles.back();
+  const double each = static_cast<double>(p.choices()) / static_cast<double>(p.experts);
+  const auto fits = [&](const tiling& tile) { return tile.m >= each + 1.5 * std::sqrt(each); };
+  if (how.kernel.empty()) return *std::ranges::find_if(tiles.begin(), tiles.end() - 1, fits);
   std::string names;
   for (const tiling& tile : tiles) {
     plan named;

@@ -149,6 +149,7 @@ class search {
 
   /// How many of the tile's columns Hopper may use. Below these, a narrower tile does better.
   [[nodiscard]] std::vector<int> column_counts(const tiling& tile) const {
+    if (only_promising_ && detail::expects_unaligned_rows(plan_.problem)) return {tile.n};
     const std::int64_t n = plan_.problem.n;
     const int least = tile.waves_m > 1 ? tile.n - 8 : tile.n - 56;
     std::vector<int> counts;

@@ -64,6 +64,7 @@
 /// After `TDM_KERNEL`: the most threads that the kernel is launched with. It sets how many
 /// registers each may use, and `launch` refuses more.
 #define TDM_THREADS(n) __attribute__((amdgpu_flat_work_group_size(1, n)))
+#define TDM_DETAIL_BOUNDS(threads, workgroups) TDM_THREADS(threads)
 #if !TDM_DEVICE_PASS
 /// After `TDM_KERNEL`: the kernel runs in clusters of x by y workgroups, 16 at most. HIP cannot be
 /// asked whether a kernel has a cluster, so its host stub goes into a section that `launch` knows.
@@ -82,6 +83,7 @@
 #define TDM_DEVICE_DESTRUCTOR TDM_DEVICE
 #define TDM_ARGUMENT const __grid_constant__
 #define TDM_THREADS(n) __launch_bounds__(n)
+#define TDM_DETAIL_BOUNDS(threads, workgroups) __launch_bounds__(threads, workgroups)
 #define TDM_CLUSTER(x, y) __cluster_dims__(x, y, 1)
 
 #else

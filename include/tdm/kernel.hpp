@@ -34,6 +34,8 @@ inline constexpr int any_cluster_size = 0;
 /// It may also declare `static constexpr int cluster_size`, an even number up to 16, and
 /// `static constexpr bool waits_itself = true` if it calls `wait_for_previous_kernel` in time.
 /// Any other kernel waits before its first instruction, so it is safe under every `overlap`.
+/// On Hopper, `static constexpr int resident_workgroups` keeps its registers few enough for so many
+/// to share a compute unit.
 template <class Kernel>
 concept kernel_object = std::is_trivially_copyable_v<Kernel> && requires {
   typename Kernel::storage;
@@ -60,6 +62,13 @@ template <class Kernel>
   requires requires { Kernel::cluster_size; }
 inline constexpr int cluster_size_of<Kernel> = Kernel::cluster_size;
 
+/// 0 leaves it to the compiler.
+template <class Kernel>
+inline constexpr int resident_of = 0;
+template <class Kernel>
+  requires requires { Kernel::resident_workgroups; }
+inline constexpr int resident_of<Kernel> = Kernel::resident_workgroups;
+
 template <class Kernel>
 TDM_DEVICE void enter(const Kernel& kernel) {
   constexpr bool waits_itself = requires { requires Kernel::waits_itself; };
@@ -77,14 +86,15 @@ TDM_DEVICE void enter(const Kernel& kernel) {
 }
 
 template <class Kernel>
-TDM_KERNEL
-TDM_THREADS(Kernel::waves * wave_size) void kernel_entry(TDM_ARGUMENT Kernel kernel) {
+TDM_KERNEL TDM_DETAIL_BOUNDS(Kernel::waves* wave_size,
+                             resident_of<Kernel>) void kernel_entry(TDM_ARGUMENT Kernel kernel) {
   enter(kernel);
 }
 
 /// An entry of its own, since on gfx1250 even a cluster of 1 x 1 is reported to hang.
 template <class Kernel>
-TDM_KERNEL TDM_THREADS(Kernel::waves* wave_size) TDM_CLUSTER(2, Kernel::cluster_size / 2) void cluster_kernel_entry(TDM_ARGUMENT Kernel kernel) {
+TDM_KERNEL
+TDM_THREADS(Kernel::waves * wave_size) TDM_CLUSTER(2, Kernel::cluster_size / 2) void cluster_kernel_entry(TDM_ARGUMENT Kernel kernel) {
   enter(kernel);
 }
 

@@ -114,7 +114,9 @@ TEST(Experts, SeededRoutingsUnderEveryOption) {
     // Every fourth has rows that are not aligned.
     const std::int64_t unit = seed / 12 == 3 ? 1 : 8;
     const experts_problem p{
-        .tokens = up_to(seed % 5 == 0 ? 90 : 12),
+        .tokens = up_to(seed % 5 == 0   ? 90
+                        : seed % 5 == 1 ? 36
+                                        : 12),
         .top_k = up_to(6),
         .experts = up_to(7),
         .n = (unit == 1 ? 2 : unit) * up_to(20),

@@ -103,9 +103,8 @@ class fp4_scales {
                   "tdm::fp4_scales::load_as: it gives bf16, or f16 for NVFP4; E8M0 scales lie "
                   "beyond f16's range, so apply those to the sums");
     static_assert(
-        !Repacked || (arch::reads_repacked_fp4 && std::is_same_v<To, bf16> && Columns % 128 == 0),
-        "tdm::fp4_scales::load_as: only Hopper reads repacked FP4, as bf16 and in parts of 128 or "
-        "256");
+        !Repacked || (arch::reads_repacked_fp4 && std::is_same_v<To, bf16> && Columns == 64),
+        "tdm::fp4_scales::load_as: only Hopper reads repacked FP4, as bf16 and in parts of 64");
     using scaling = arch::fp4_scaling<To, Scale>;
     // Each lane prepares its own pairs of scales, and passes them to the other lanes of the row.
     std::uint32_t prepared[local_rows][count / 2];
@@ -122,14 +121,16 @@ class fp4_scales {
     const auto part = whole.template part<16, Columns>(0, j);
     fragment<To, 16, Columns> f;
     if constexpr (Repacked) {
-      const auto words = load(part);
+      const unsigned lane = lane_id();
+      const arch::block words =
+          arch::load_block(detail::address_in(part, lane % 16, lane / 16 * 16, 0, 0));
       TDM_UNROLL
       for (int m = 0; m < local_rows * f.runs; ++m) {
         const int i = m % local_rows;
         const int run = m / local_rows;
         const int n = (j * Columns + run * Columns / f.runs) / block;
-        f.registers[i][run] =
-            scaling::of_repacked(words.word(i, run / 4), run % 4, prepared[i][n / 2], n % 2);
+        f.registers[i][run] = scaling::of_repacked(words[run / 4 * local_rows + i], run % 4,
+                                                   prepared[i][n / 2], n % 2);
       }
     } else {
       f = detail::widened<To>(part, [&](const unsigned char* place, int i, int column) TDM_INLINE {

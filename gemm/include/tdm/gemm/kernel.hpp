@@ -63,6 +63,11 @@ class kernel {
     quad column_values[arch::latency_bound_output ? tile::n / 4 : 1];
   };
 
+  /// Widening is bound by latencies unless a compute unit has many waves. 20 get 96 registers each.
+  static constexpr int resident_workgroups = requires {
+    requires Inputs::finishes_each_step;
+  } ? integer::min<int>(20 / waves, arch::lds_bytes / sizeof(storage)) : 0;
+
   /// Queues the GEMM. Throws `invalid_argument` unless the plan is for this device and these parts.
   static void launch(const call& what, const Epilogue& epilogue) {
     const plan& chosen = what.chosen;
@@ -111,14 +116,20 @@ class kernel {
   TDM_DEVICE void work(storage& lds, ring& pipe, reduction& reduce, work_item item,
                        grid_place place) const {
     constexpr bool prepares = Computes && arch::latency_bound_output;
+    // An item that must be read from memory is read while the one before it starts.
+    constexpr bool looks_ahead = routing_schedule<Schedule> && arch::latency_bound_output;
     writer early;
+    const auto prefetch = [&](const work_item& coming) TDM_INLINE {
+      if constexpr (Computes && requires { inputs_.prefetch_item(coming); })
+        inputs_.prefetch_item(coming);
+    };
     const auto begin = [&]() TDM_INLINE {
       if constexpr (prepares) early = writer(output_, item);
-      if constexpr (Computes && requires { inputs_.prefetch_item(item); })
-        inputs_.prefetch_item(item);
       if constexpr (Computes) reduce.begin();
     };
+    prefetch(item);
     begin();
+    const int count = looks_ahead ? items() : 0;
     if constexpr (!routing_schedule<Schedule>) start(pipe, item, typename Inputs::weights{});
     // Only now, so that no more than one kernel is waiting to start.
     if (releases_) release_next_kernel();
@@ -126,12 +137,18 @@ class kernel {
       sums_type sums;
       if constexpr (Computes && requires { inputs_.begin(sums, item); }) inputs_.begin(sums, item);
       if constexpr (prepares) early.template stage<sums_type>(lds.column_values[0].at);
+      work_item next{};
+      if constexpr (looks_ahead) {
+        next = schedule_.item(min(place.index + place.count, count - 1), place.rank);
+        prefetch(next);
+      }
       multiply<Computes>(pipe, sums, steps_of(item));
       reduce.finish(sums, std::bool_constant<Computes>{},
                     [&]() TDM_INLINE { return prepares ? early : writer(output_, item); });
       place.index += place.count;
-      if (!Schedule::persistent || place.index >= items()) return;
-      item = schedule_.item(place.index, place.rank);
+      if (!Schedule::persistent || place.index >= (looks_ahead ? count : items())) return;
+      item = looks_ahead ? next : schedule_.item(place.index, place.rank);
+      if constexpr (!looks_ahead) prefetch(item);
       inputs_.with_sources(item, [&](const auto&... from) TDM_INLINE { pipe.reset(from...); });
       begin();
     }

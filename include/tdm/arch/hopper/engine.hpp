@@ -272,6 +272,14 @@ class engine {
     constexpr int together =
         min(ceil_div(chunks, int{wave_size}), 4);  // Loads whose latencies overlap.
     const auto& source = bound_->source;
+    if constexpr (rank > 1 && !Spec::gathers && Spec::passes == 1 &&
+                  Spec::step_elements(0) == Spec::buffer::columns) {
+      const element_pair corner = find(at, buffer, 0);
+      if (corner.local == nullptr) return;
+      if (corner.left >= Spec::buffer::columns + in_chunk &&
+          corner.global - source.data >= in_chunk)
+        return load_inner_chunks<together>(at, buffer, corner.global);
+    }
     const T* end = source.data + 1;
     TDM_UNROLL
     for (int k = 0; k < rank; ++k) end += (source.shape[k] - 1) * source.pitch[k];
@@ -289,6 +297,34 @@ class engine {
         if (places[i] != nullptr) *reinterpret_cast<uint4*>(places[i]) = loads[i].words();
       });
     }
+  }
+
+  /// The same for a flat tile that is clear of the ends of its rows, in a third of the
+  /// instructions.
+  template <int Together>
+  TDM_DEVICE void load_inner_chunks(const place& at, const void* buffer, const T* corner) const {
+    constexpr int in_row = Spec::buffer::columns * size / 16;
+    const std::int64_t pitch = bound_->source.pitch[0];
+    const int rows = at.own_rows();
+    const int inside =
+        min(rows, static_cast<int>(bound_->source.shape[0]) - at.origin[0] - at.first_row());
+    auto* const tile = static_cast<unsigned char*>(const_cast<void*>(buffer));
+    TDM_NO_UNROLL
+    for (unsigned first = lane_id(); first < rows * in_row; first += Together * wave_size) {
+      unaligned_chunk loads[Together];
+      static_for<Together>([&](int i) TDM_INLINE {
+        const unsigned n = first + i * wave_size;
+        loads[i].load_inner(static_cast<int>(n / in_row) < inside,
+                            corner + (n / in_row * pitch + n % in_row * (16 / size)));
+      });
+      static_for<Together>([&](int i) TDM_INLINE {
+        const unsigned n = first + i * wave_size;
+        if (n < rows * in_row)
+          *reinterpret_cast<uint4*>(tile + layout::offset(at.first_row() + n / in_row,
+                                                          n % in_row * 16)) = loads[i].words();
+      });
+    }
+    __syncwarp();
   }
 
   const argument* bound_;

@@ -33,6 +33,16 @@ class unaligned_chunk {
     }
   }
 
+  /// The same for a whole chunk, or if not `wanted` for zeros. The 16 bytes on each side of it lie
+  /// in the tensor too.
+  TDM_DEVICE void load_inner(bool wanted, const void* from) {
+    const auto address = reinterpret_cast<std::uintptr_t>(from);
+    shift_ = static_cast<int>(address % 16);
+    low_ = high_ = {};
+    if (wanted) low_ = load_aligned(address - shift_);
+    if (wanted) high_ = load_aligned(address - shift_ + 16);
+  }
+
   [[nodiscard]] TDM_DEVICE uint4 words() const {
     std::uint32_t all[] = {low_.x, low_.y, low_.z, low_.w, high_.x, high_.y, high_.z, high_.w};
     TDM_UNROLL

@@ -90,21 +90,24 @@ inline constexpr tiling hopper_fp4_tiles[] = {
     { 64, 256, 256, 1, 16, 1, 3},
 };
 
-// The experts' GEMM has a tile for few rows to an expert, and one for many.
+// The experts' GEMM has tiles from few rows for an expert to many.
 inline constexpr tiling gfx1250_experts_tiles[] = {
     { 16,  32, 256, 1, 1, 2, 3},
     { 64,  64, 128, 2, 2, 0, 4},
 };
 inline constexpr tiling hopper_experts_tiles[] = {
     { 16,  64, 128, 1, 4, 2, 5},
+    { 32,  64, 128, 1, 4, 2, 4},
     {128, 128,  64, 8, 1, 2, 6},
 };
 inline constexpr tiling hopper_fp8_experts_tiles[] = {
     { 16, 128, 128, 1, 8, 2, 5},
+    { 32, 128, 128, 1, 8, 2, 4},
     { 64, 128, 128, 1, 8, 2, 6},
 };
 inline constexpr tiling hopper_fp4_experts_tiles[] = {
     { 16, 128, 256, 1, 8, 2, 4},
+    { 32, 128, 256, 1, 8, 2, 3},
     { 64, 128, 256, 1, 8, 2, 4},
 };
 
@@ -157,10 +160,10 @@ constexpr std::span<const tiling> experts_tiles_for(target chip, const input_for
   using tiles = std::span<const tiling>;
   if (!f.scaled())
     return chip == target::hopper ? tiles(hopper_experts_tiles) : gfx1250_experts_tiles;
-  const tiles both = chip == target::gfx1250      ? tiles(gfx1250_narrow_tiles)
-                     : f.b == element_format::fp4 ? hopper_fp4_experts_tiles
-                                                  : hopper_fp8_experts_tiles;
-  return both.first(has_short_fp8_blocks(f) ? 1 : 2);
+  const tiles all = chip == target::gfx1250      ? tiles(gfx1250_narrow_tiles)
+                    : f.b == element_format::fp4 ? hopper_fp4_experts_tiles
+                                                 : hopper_fp8_experts_tiles;
+  return has_short_fp8_blocks(f) ? all.first(1) : all;
 }
 
 /// The layout that a format may have besides row-major, or else that one.
@@ -178,7 +181,8 @@ constexpr const tiling& unaligned_tile_for(const plan& chosen) {
     return unaligned_tiles_for(target::hopper, chosen.problem.inputs)[0];
   const tiling& small = hopper_unaligned_tiles[0];
   const bool fits = chosen.splits == 1 || chosen.k_unit % small.k == 0;
-  return hopper_unaligned_tiles[chosen.problem.m <= 3 * small.m && fits ? 0 : 1];
+  return hopper_unaligned_tiles
+      [(chosen.problem.m <= 3 * small.m || chosen.problem.n <= small.n) && fits ? 0 : 1];
 }
 
 /// Split counts of the fused reduce. gfx1250 fixes a cluster's shape at compile time.

@@ -206,7 +206,7 @@ class narrow_inputs {
       multiply_by_blocks(sums, scales, view_of(b), view_of(a));
     } else {
       const auto own = view_of(b).template part<16, Tile::k>(sums.wave, 0);
-      constexpr int piece = Repacked ? 128 : 64;
+      constexpr int piece = 64;
       meta::static_for<Tile::k / piece>([&](int j) TDM_INLINE {
         add_product(sums.part, scales.of_b.template load_as<half, piece, Repacked>(own, j),
                     view_of(a).template part<Tile::m, piece>(0, j));
