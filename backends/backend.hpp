@@ -33,9 +33,10 @@ class backend {
 
   virtual void run(const gemm::plan& chosen, const gemm::arguments& data, gemm::workspace scratch,
                    void* stream) = 0;
-  virtual void run(const gemm::experts_plan& chosen, const gemm::arguments& data, const gemm::routing& routes,
-                   gemm::workspace scratch, void* stream) = 0;
-  virtual void quantise(const gemm::quantiser& how, const gemm::quantise_arguments& data, void* stream) = 0;
+  virtual void run(const gemm::experts_plan& chosen, const gemm::arguments& data,
+                   const gemm::routing& routes, gemm::workspace scratch, void* stream) = 0;
+  virtual void quantise(const gemm::quantiser& how, const gemm::quantise_arguments& data,
+                        void* stream) = 0;
 
   /// Captures `launches` launches of each rival in a graph, replays the graphs in turn, and returns
   /// each one's median microseconds for a launch.

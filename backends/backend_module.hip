@@ -95,12 +95,13 @@ class runtime_backend final : public backend {
     gemm::run(chosen, data, scratch, on);
   }
 
-  void run(const gemm::experts_plan& chosen, const gemm::arguments& data, const gemm::routing& routes,
-           gemm::workspace scratch, void* on) override {
+  void run(const gemm::experts_plan& chosen, const gemm::arguments& data,
+           const gemm::routing& routes, gemm::workspace scratch, void* on) override {
     gemm::run_experts(chosen, data, routes, scratch, on);
   }
 
-  void quantise(const gemm::quantiser& how, const gemm::quantise_arguments& data, void* on) override {
+  void quantise(const gemm::quantiser& how, const gemm::quantise_arguments& data,
+                void* on) override {
     gemm::quantise_on_device(how, data, on);
   }
 

@@ -21,7 +21,8 @@ using block_shape = std::array<std::int64_t, 2>;
 /// expert. Gives nothing for a tensor that is not quantised. Throws `invalid_argument`, naming the
 /// tensor, for one that is missing or misshapen, and for a scheme that the GEMM lacks.
 ///
-/// Without `block`, that of FP8 weights comes from the model's config.json, or else from the shapes.
+/// Without `block`, that of FP8 weights comes from the model's config.json, or else from the
+/// shapes.
 std::optional<layer> read_layer(const io::tensor_set& tensors, const std::string& name,
                                 std::optional<block_shape> block = {});
 

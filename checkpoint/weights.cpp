@@ -13,13 +13,15 @@ template <class T>
 const std::array<float, 256>& values_of() {
   static const auto table = [] {
     std::array<float, 256> values{};
-    for (int code = 0; code < 256; ++code) values[code] = convert<float>(T{static_cast<std::uint8_t>(code)});
+    for (int code = 0; code < 256; ++code)
+      values[code] = convert<float>(T{static_cast<std::uint8_t>(code)});
     return values;
   }();
   return table;
 }
 
-float largest_finite(const row_source& given, std::int64_t first, std::int64_t rows, std::span<float> values) {
+float largest_finite(const row_source& given, std::int64_t first, std::int64_t rows,
+                     std::span<float> values) {
   float largest = 0;
   for (std::int64_t row = first; row < first + rows; ++row) {
     given(row, values);
@@ -43,11 +45,14 @@ void quantised_weights::dequantise(std::int64_t row, std::span<float> values) co
   const bool is_fp4 = format.b == gemm::element_format::fp4;
   const std::array<float, 256>& elements = is_fp4 ? values_of<fp4>() : values_of<fp8_e4m3>();
   const std::uint8_t* const own = &codes[row * row_bytes()];
-  const std::int64_t first_scale = (row / n * scale_rows() + row % n / format.block_rows) * scale_columns();
+  const std::int64_t first_scale =
+      (row / n * scale_rows() + row % n / format.block_rows) * scale_columns();
   for (std::int64_t first = 0; first < k; first += format.block) {
-    const double multiplier = double{scale(first_scale + first / format.block)} * (factors.empty() ? 1 : factors[row / n]);
+    const double multiplier = double{scale(first_scale + first / format.block)} *
+                              (factors.empty() ? 1 : factors[row / n]);
     for (std::int64_t i = first; i < std::min(first + format.block, k); ++i)
-      values[i] = static_cast<float>(elements[is_fp4 ? own[i / 2] >> (i % 2 * 4) & 15 : own[i]] * multiplier);
+      values[i] = static_cast<float>(elements[is_fp4 ? own[i / 2] >> (i % 2 * 4) & 15 : own[i]] *
+                                     multiplier);
   }
 }
 
@@ -56,8 +61,8 @@ float nvfp4_factor(float largest) {
   return static_cast<float>(std::max(wanted, 0x1p-126));
 }
 
-quantised_weights quantise(const gemm::input_format& format, std::int64_t batch, std::int64_t n, std::int64_t k,
-                           const row_source& given, gemm::rounding rounding) {
+quantised_weights quantise(const gemm::input_format& format, std::int64_t batch, std::int64_t n,
+                           std::int64_t k, const row_source& given, gemm::rounding rounding) {
   const bool f32_scales = format.b_scale == gemm::scale_format::f32;
   if (!f32_scales && k % format.block != 0)
     refuse("K", k, "a multiple of the block, " + std::to_string(format.block));
@@ -75,8 +80,9 @@ quantised_weights quantise(const gemm::input_format& format, std::int64_t batch,
     const std::int64_t rows = std::min<std::int64_t>(n - top, format.block_rows);
     for (std::int64_t i = 0; i < rows; ++i) given(first + i, std::span(values).subspan(i * k, k));
     std::uint8_t* const scales = &made.scales[band * scale_row_bytes];
-    gemm::quantise(how, {values.data(), gemm::data_type::f32, rows, k, &made.codes[first * made.row_bytes()],
-                         scales, reinterpret_cast<float*>(scales)});
+    gemm::quantise(
+        how, {values.data(), gemm::data_type::f32, rows, k, &made.codes[first * made.row_bytes()],
+              scales, reinterpret_cast<float*>(scales)});
   }
   return made;
 }

@@ -36,10 +36,10 @@ struct quantised_weights {
   void dequantise(std::int64_t row, std::span<float> values) const;
 };
 
-/// Every scale is a power of two, except NVFP4's; its factors are. Throws `invalid_argument` if K is
-/// not made of whole blocks of one-byte scales.
-quantised_weights quantise(const gemm::input_format& format, std::int64_t batch, std::int64_t n, std::int64_t k,
-                           const row_source& given, gemm::rounding rounding = {});
+/// Every scale is a power of two, except NVFP4's; its factors are. Throws `invalid_argument` if K
+/// is not made of whole blocks of one-byte scales.
+quantised_weights quantise(const gemm::input_format& format, std::int64_t batch, std::int64_t n,
+                           std::int64_t k, const row_source& given, gemm::rounding rounding = {});
 
 /// The normal power of two that brings the scale of this largest magnitude just within E4M3.
 float nvfp4_factor(float largest);

@@ -32,10 +32,15 @@ io::json to_row(const std::string& set, const harness::benchmark_row& row,
           {"no_overlap_us", rounded(row.no_overlap_microseconds)}};
 }
 
-io::json to_row(const harness::experts_benchmark_row& row, const std::string& device, const std::string& overlap) {
+io::json to_row(const harness::experts_benchmark_row& row, const std::string& device,
+                const std::string& overlap) {
   const gemm::experts_problem& p = row.chosen.problem;
   const auto& peer = row.peer_microseconds;
-  return {{"tokens", p.tokens}, {"experts", p.experts}, {"top_k", p.top_k}, {"N", p.n}, {"K", p.k},
+  return {{"tokens", p.tokens},
+          {"experts", p.experts},
+          {"top_k", p.top_k},
+          {"N", p.n},
+          {"K", p.k},
           {"us", rounded(row.microseconds)},
           {"peer_us", rounded(peer)},
           {"speedup", rounded(peer ? std::optional(*peer / row.microseconds) : std::nullopt)},
@@ -95,11 +100,16 @@ int run_bench(const bench_flags& flags, bool json) {
   gemm::problem pattern = pattern_of(flags, input_type);
   pattern.batch = flags.batch;
   const harness::timed_epilogue epilogue{flags.bias, activation_of(flags.activation, pattern)};
-  const io::table listed = io::table::read_either(flags.shapes, {"tokens", "experts", "top_k", "n", "k"}, {"m", "n", "k"});
-  const bool of_experts = listed.has_column("experts") && listed.has_column("tokens") && listed.has_column("top_k");
-  const auto shapes = of_experts ? std::vector<harness::listed_shape>{} : harness::read_shapes(listed, flags.shapes, pattern);
-  const auto experts = of_experts ? harness::experts_shapes(listed, pattern) : std::vector<gemm::experts_problem>{};
-  if (of_experts && experts.empty()) throw invalid_argument(io::display_name(flags.shapes) + " lists no shapes");
+  const io::table listed = io::table::read_either(
+      flags.shapes, {"tokens", "experts", "top_k", "n", "k"}, {"m", "n", "k"});
+  const bool of_experts =
+      listed.has_column("experts") && listed.has_column("tokens") && listed.has_column("top_k");
+  const auto shapes = of_experts ? std::vector<harness::listed_shape>{}
+                                 : harness::read_shapes(listed, flags.shapes, pattern);
+  const auto experts =
+      of_experts ? harness::experts_shapes(listed, pattern) : std::vector<gemm::experts_problem>{};
+  if (of_experts && experts.empty())
+    throw invalid_argument(io::display_name(flags.shapes) + " lists no shapes");
   if (of_experts && (flags.batch != 1 || !flags.table.empty()))
     throw invalid_argument("the shapes are those of experts, which take no --batch and no --table");
   io::require_output(flags.out, io::outputs::benchmark, {flags.shapes, flags.table});
@@ -122,12 +132,14 @@ int run_bench(const bench_flags& flags, bool json) {
                what.n, what.k, row.microseconds, row.correct ? "" : ", WRONG");
   }
   for (const gemm::experts_problem& what : experts) {
-    const harness::experts_benchmark_row row = harness::benchmark(
-        device, harness::plan_experts(what, device.model(), options_of(flags)), epilogue, !flags.peer.empty());
+    const harness::experts_benchmark_row row =
+        harness::benchmark(device, harness::plan_experts(what, device.model(), options_of(flags)),
+                           epilogue, !flags.peer.empty());
     rows.push_back(to_row(row, device.name(), flags.overlap));
     correct = correct && row.correct;
-    fmt::print(stderr, "[{}/{}] {} tokens, {} experts of {}x{}: {:.2f} us{}\n", rows.size(), experts.size(), what.tokens,
-               what.experts, what.n, what.k, row.microseconds, row.correct ? "" : ", WRONG");
+    fmt::print(stderr, "[{}/{}] {} tokens, {} experts of {}x{}: {:.2f} us{}\n", rows.size(),
+               experts.size(), what.tokens, what.experts, what.n, what.k, row.microseconds,
+               row.correct ? "" : ", WRONG");
   }
   if (!json || flags.out != "-") io::write_file(flags.out, to_csv(rows));
   if (json) print(rows);

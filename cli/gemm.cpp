@@ -65,7 +65,8 @@ void complete(harness::gemm_inputs& inputs, const gemm_flags& flags, const gemm:
     throw invalid_argument(fmt::format("--alpha is {}; it must be finite in float32", flags.alpha));
   inputs.values.epilogue.alpha = flags.alpha;
   inputs.values.epilogue.activation = activation_of(flags.activation, what);
-  for (const std::string& warning : inputs.warnings) fmt::print(stderr, "tdm: warning: {}\n", warning);
+  for (const std::string& warning : inputs.warnings)
+    fmt::print(stderr, "tdm: warning: {}\n", warning);
 }
 
 /// What was run, for the report.
@@ -76,37 +77,37 @@ struct description {
   std::vector<std::string> warnings{};
 };
 
-int report(const gemm_flags& flags, bool json, const backends::backend& device, const description& run,
-           const harness::gemm_outcome& outcome) {
+int report(const gemm_flags& flags, bool json, const backends::backend& device,
+           const description& run, const harness::gemm_outcome& outcome) {
   const harness::error_summary& error = outcome.error;
   const std::string format = run.plan["format"];
   const std::string output = run.plan["out_type"];
   if (!flags.out.empty()) io::write_file(flags.out, io::to_npy(outcome.c, output == "f16"));
   if (json) {
     io::json all{{"ok", outcome.passed()},
-                    {"device", device.name()},
-                    {"simulated", device.simulated()},
-                    {"plan", run.plan},
-                    {"conversion",
-                     {{"a", cost_as_json(outcome.a_cost)},
-                      {"b", cost_as_json(outcome.b_cost)},
-                      {"residual", cost_as_json(outcome.residual_cost)},
-                      {"result_relative", outcome.relative_to_given}}},
-                    {"error",
-                     {{"max_abs", error.max_abs},
-                      {"relative", error.relative},
-                      {"checked", error.checked},
-                      {"wrong", error.wrong + outcome.probe_wrong.value_or(0)},
-                      {"not_finite", error.not_finite},
-                      {"probed", outcome.probe_wrong.has_value()}}},
-                    {"warnings", run.warnings}};
+                 {"device", device.name()},
+                 {"simulated", device.simulated()},
+                 {"plan", run.plan},
+                 {"conversion",
+                  {{"a", cost_as_json(outcome.a_cost)},
+                   {"b", cost_as_json(outcome.b_cost)},
+                   {"residual", cost_as_json(outcome.residual_cost)},
+                   {"result_relative", outcome.relative_to_given}}},
+                 {"error",
+                  {{"max_abs", error.max_abs},
+                   {"relative", error.relative},
+                   {"checked", error.checked},
+                   {"wrong", error.wrong + outcome.probe_wrong.value_or(0)},
+                   {"not_finite", error.not_finite},
+                   {"probed", outcome.probe_wrong.has_value()}}},
+                 {"warnings", run.warnings}};
     if (flags.explain) all["why"] = run.why;
     print(all);
   } else {
     fmt::print(flags.out == "-" ? stderr : stdout,
                "device:  {}\nproblem: {}, {} in, {} out\nplan:    {}\n{}inputs:  {}\nerror:   {}\n",
-               device.name(), run.sizes, format, output, run.plan["description"].get<std::string>(), run.why,
-               conversion_line(outcome, format), error_line(outcome));
+               device.name(), run.sizes, format, output, run.plan["description"].get<std::string>(),
+               run.why, conversion_line(outcome, format), error_line(outcome));
   }
   return outcome.passed() ? fine : check_failed;
 }
@@ -133,21 +134,27 @@ int run_gemm(const gemm_flags& flags, bool json) {
   const gemm::plan chosen = plan_with(table, what, device.model(), options_of(flags));
   if (!flags.residual.empty())
     inputs.values.epilogue.residual = harness::read_residual(flags.residual, what);
-  const std::string sizes = fmt::format("{}{}x{}x{}", what.batch > 1 ? fmt::format("{} of ", what.batch) : "", what.m, what.n, what.k);
-  return report(flags, json, device, {sizes, to_json(chosen), flags.explain ? explain(chosen) : "", inputs.warnings},
+  const std::string sizes =
+      fmt::format("{}{}x{}x{}", what.batch > 1 ? fmt::format("{} of ", what.batch) : "", what.m,
+                  what.n, what.k);
+  return report(flags, json, device,
+                {sizes, to_json(chosen), flags.explain ? explain(chosen) : "", inputs.warnings},
                 harness::run_gemm(device, chosen, inputs, rounding_of(flags)));
 }
 
 int run_experts(const experts_flags& flags, bool json) {
   require_output_flag("--out", flags.out, io::outputs::npy, json);
   const gemm::problem pattern = pattern_of(flags);
-  harness::experts_inputs inputs = harness::read_experts({flags.a, flags.b, flags.ids, flags.gates, flags.bias, flags.residual}, pattern);
+  harness::experts_inputs inputs = harness::read_experts(
+      {flags.a, flags.b, flags.ids, flags.gates, flags.bias, flags.residual}, pattern);
   complete(inputs, flags, pattern);
   backends::backend& device = device_of(flags);
   const gemm::experts_problem& p = inputs.problem;
   const gemm::experts_plan chosen = harness::plan_experts(p, device.model(), options_of(flags));
-  const std::string sizes = fmt::format("{} tokens, each with {} of {} experts of {}x{}", p.tokens, p.top_k, p.experts, p.n, p.k);
-  return report(flags, json, device, {sizes, to_json(chosen), "", inputs.warnings}, harness::run_experts(device, chosen, inputs));
+  const std::string sizes = fmt::format("{} tokens, each with {} of {} experts of {}x{}", p.tokens,
+                                        p.top_k, p.experts, p.n, p.k);
+  return report(flags, json, device, {sizes, to_json(chosen), "", inputs.warnings},
+                harness::run_experts(device, chosen, inputs));
 }
 
 }  // namespace tdm::cli

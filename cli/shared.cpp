@@ -24,8 +24,10 @@ gemm::problem pattern_of(const plan_flags& flags, gemm::data_type default_output
   if (kn && flags.preshuffle)
     throw invalid_argument("B is either preshuffled or [K, N]; give one of the two flags");
   if (!flags.weights.empty() && gemm::format_named(flags.format).scaled())
-    throw invalid_argument("--weights goes with --format bf16 or f16; " + flags.format + " says how B is quantised already");
-  return {.inputs = gemm::format_named(flags.format + (flags.weights.empty() ? "" : "+" + flags.weights)),
+    throw invalid_argument("--weights goes with --format bf16 or f16; " + flags.format +
+                           " says how B is quantised already");
+  return {.inputs =
+              gemm::format_named(flags.format + (flags.weights.empty() ? "" : "+" + flags.weights)),
           .output = flags.out_type.empty() ? default_output : gemm::type_named(flags.out_type),
           .layout = flags.preshuffle ? gemm::input_layout::preshuffled
                     : kn             ? gemm::input_layout::kn
@@ -86,9 +88,17 @@ backends::backend& device_of(const plan_flags& flags) {
 
 io::json to_json(const gemm::experts_plan& chosen) {
   const gemm::experts_problem& p = chosen.problem;
-  return {{"tokens", p.tokens}, {"experts", p.experts}, {"top_k", p.top_k}, {"N", p.n}, {"K", p.k},
-          {"format", name_of(p.inputs)}, {"out_type", name_of(p.output)}, {"kernel", chosen.product.kernel_name()},
-          {"split_k", chosen.product.splits}, {"workspace_bytes", chosen.workspace_bytes}, {"description", describe(chosen)}};
+  return {{"tokens", p.tokens},
+          {"experts", p.experts},
+          {"top_k", p.top_k},
+          {"N", p.n},
+          {"K", p.k},
+          {"format", name_of(p.inputs)},
+          {"out_type", name_of(p.output)},
+          {"kernel", chosen.product.kernel_name()},
+          {"split_k", chosen.product.splits},
+          {"workspace_bytes", chosen.workspace_bytes},
+          {"description", describe(chosen)}};
 }
 
 io::json to_json(const gemm::plan& chosen) {

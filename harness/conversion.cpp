@@ -137,11 +137,15 @@ double conversion_cost::relative() const {
 
 stored_operand::stored_operand(const row_source& given, const gemm::problem& p, bool is_a,
                                gemm::rounding rounding, const ready_weights& ready)
-    : p_(p), is_a_(is_a), rows_(is_a ? p.m : p.n),
+    : p_(p),
+      is_a_(is_a),
+      rows_(is_a ? p.m : p.n),
       wide_type_(p.inputs.a == gemm::element_format::f16 ? data_type::f16 : data_type::bf16) {
   gemm::input_format own = p.inputs;
   if (is_a) own = {own.a, own.a, own.a_scale, own.a_scale, own.block};
-  const auto of_b = [](const gemm::input_format& f) { return std::tie(f.b, f.b_scale, f.block, f.block_rows); };
+  const auto of_b = [](const gemm::input_format& f) {
+    return std::tie(f.b, f.b_scale, f.block, f.block_rows);
+  };
   if (ready && of_b(ready->format) == of_b(own)) {
     quantised_ = ready;
     return;
@@ -151,7 +155,8 @@ stored_operand::stored_operand(const row_source& given, const gemm::problem& p, 
   std::vector<float> values(p.k);
   std::vector<float> converted(p.k);
   const auto add_cost = [&] { cost.add(values, converted, is_a ? "A" : "B", format); };
-  if (!quantises || (is_a && p.inputs.quantise_a)) resize_in_huge_pages(wide_, p.batch * rows_ * p.k * 2);
+  if (!quantises || (is_a && p.inputs.quantise_a))
+    resize_in_huge_pages(wide_, p.batch * rows_ * p.k * 2);
   for (std::int64_t row = 0; !wide_.empty() && row < p.batch * rows_; ++row) {
     given(row, values);
     narrow_into(values, wide_type_, &wide_[2 * row * p.k]);
@@ -172,7 +177,8 @@ stored_operand::stored_operand(const row_source& given, const gemm::problem& p, 
 
 row_source stored_operand::seen() const {
   return [this](std::int64_t row, std::span<float> values) {
-    quantised_ ? quantised_->dequantise(row, values) : widen_into(&wide_[2 * row * values.size()], wide_type_, values);
+    quantised_ ? quantised_->dequantise(row, values)
+               : widen_into(&wide_[2 * row * values.size()], wide_type_, values);
   };
 }
 
@@ -203,13 +209,16 @@ const bytes& stored_operand::scales(bytes& spare) const {
   return spare;
 }
 
-std::vector<float> stored_operand::factors() const { return quantised_ ? quantised_->factors : std::vector<float>{}; }
+std::vector<float> stored_operand::factors() const {
+  return quantised_ ? quantised_->factors : std::vector<float>{};
+}
 
 void stored_operand::shuffle(const bytes& from, gemm::shuffle_layout layout, bytes& to) const {
   to.clear();
   const std::size_t each = from.size() / p_.batch;
   for (std::size_t at = 0; at < from.size(); at += each) {
-    const bytes one = gemm::shuffle(layout, std::span(from).subspan(at, each), rows_, static_cast<std::int64_t>(each) / rows_);
+    const bytes one = gemm::shuffle(layout, std::span(from).subspan(at, each), rows_,
+                                    static_cast<std::int64_t>(each) / rows_);
     to.insert(to.end(), one.begin(), one.end());
   }
 }

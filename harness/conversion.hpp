@@ -37,16 +37,16 @@ struct conversion_cost {
 /// A or B in the problem's format, with its rows one after another.
 class stored_operand {
  public:
-  /// Throws `invalid_argument` if a value is beyond the format's range. `ready` is used as it is, if
-  /// it has the format.
+  /// Throws `invalid_argument` if a value is beyond the format's range. `ready` is used as it is,
+  /// if it has the format.
   stored_operand(const row_source& given, const gemm::problem& p, bool is_a,
                  gemm::rounding rounding, const ready_weights& ready = {});
 
   /// The values that the kernel will see. It refers to this object.
   [[nodiscard]] row_source seen() const;
 
-  /// The elements and the scales as the problem's layout has them. `spare` holds them if that needs a
-  /// copy.
+  /// The elements and the scales as the problem's layout has them. `spare` holds them if that needs
+  /// a copy.
   [[nodiscard]] const bytes& elements(bytes& spare) const;
   [[nodiscard]] const bytes& scales(bytes& spare) const;
   /// None, or one for each batch.

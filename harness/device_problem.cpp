@@ -7,8 +7,9 @@ void* device_problem::upload(const std::vector<T>& values) {
   return values.empty() ? nullptr : memory_.emplace_back(device_.upload(values)).get();
 }
 
-device_problem::device_problem(backends::backend& device, const gemm::problem& of_a, const gemm::problem& of_b,
-                               std::int64_t c_rows, const gemm_values& values, gemm::rounding rounding)
+device_problem::device_problem(backends::backend& device, const gemm::problem& of_a,
+                               const gemm::problem& of_b, std::int64_t c_rows,
+                               const gemm_values& values, gemm::rounding rounding)
     : a(values.a, of_a, true, rounding),
       b(values.b, of_b, false, rounding, values.ready_b),
       seen{a.seen(), b.seen(), values.epilogue},
@@ -41,14 +42,18 @@ device_problem::device_problem(backends::backend& device, const gemm::problem& w
                                const gemm_values& values, gemm::rounding rounding)
     : device_problem(device, what, what, what.batch * what.m, values, rounding) {}
 
-device_problem::device_problem(backends::backend& device, const gemm::experts_problem& what, const gemm_values& values,
-                               const routing_values& routes, gemm::rounding rounding)
-    : device_problem(device, {what.x_rows(), what.n, what.k, 1, what.inputs},
-                     {1, what.n, what.k, what.experts, what.inputs, what.output, what.layout, what.gate}, what.y_rows(), values, rounding) {
+device_problem::device_problem(backends::backend& device, const gemm::experts_problem& what,
+                               const gemm_values& values, const routing_values& routes,
+                               gemm::rounding rounding)
+    : device_problem(
+          device, {what.x_rows(), what.n, what.k, 1, what.inputs},
+          {1, what.n, what.k, what.experts, what.inputs, what.output, what.layout, what.gate},
+          what.y_rows(), values, rounding) {
   routes_ = {.ids = upload(routes.ids), .gates = upload(routes.gates)};
 }
 
-std::vector<float> device_problem::result_of(std::size_t workspace_bytes, const std::function<void(gemm::workspace)>& launch) const {
+std::vector<float> device_problem::result_of(
+    std::size_t workspace_bytes, const std::function<void(gemm::workspace)>& launch) const {
   // All ones is NaN in every type of output.
   std::vector<std::uint8_t> result(c_bytes_, 0xff);
   device_.copy(arguments_.c.data, result.data(), c_bytes_);
@@ -60,11 +65,15 @@ std::vector<float> device_problem::result_of(std::size_t workspace_bytes, const 
 }
 
 std::vector<float> device_problem::run(const gemm::plan& chosen) const {
-  return result_of(chosen.workspace_bytes, [&](gemm::workspace scratch) { device_.run(chosen, arguments_, scratch, nullptr); });
+  return result_of(chosen.workspace_bytes, [&](gemm::workspace scratch) {
+    device_.run(chosen, arguments_, scratch, nullptr);
+  });
 }
 
 std::vector<float> device_problem::run(const gemm::experts_plan& chosen) const {
-  return result_of(chosen.workspace_bytes, [&](gemm::workspace scratch) { device_.run(chosen, arguments_, routes_, scratch, nullptr); });
+  return result_of(chosen.workspace_bytes, [&](gemm::workspace scratch) {
+    device_.run(chosen, arguments_, routes_, scratch, nullptr);
+  });
 }
 
 }  // namespace tdm::harness

@@ -13,8 +13,9 @@ class device_problem {
   device_problem(backends::backend& device, const gemm::problem& what, const gemm_values& values,
                  gemm::rounding rounding = {});
   /// The same for experts, of which there must be a token.
-  device_problem(backends::backend& device, const gemm::experts_problem& what, const gemm_values& values,
-                 const routing_values& routes, gemm::rounding rounding = {});
+  device_problem(backends::backend& device, const gemm::experts_problem& what,
+                 const gemm_values& values, const routing_values& routes,
+                 gemm::rounding rounding = {});
   device_problem(const device_problem&) = delete;
   device_problem& operator=(const device_problem&) = delete;
 
@@ -36,7 +37,8 @@ class device_problem {
                  std::int64_t c_rows, const gemm_values& values, gemm::rounding rounding);
   template <class T>
   void* upload(const std::vector<T>& values);
-  std::vector<float> result_of(std::size_t workspace_bytes, const std::function<void(gemm::workspace)>& launch) const;
+  std::vector<float> result_of(std::size_t workspace_bytes,
+                               const std::function<void(gemm::workspace)>& launch) const;
 
   backends::backend& device_;
   std::vector<std::shared_ptr<void>> memory_;

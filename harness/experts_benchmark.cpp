@@ -25,13 +25,22 @@ int turned(int expert, int launch, int active, const gemm::experts_problem& p) {
 }
 
 /// Every expert of the peer's has a copy of the same random weights.
-double time_cublas(backends::backend& device, const gemm::experts_problem& p, const std::map<int, int>& rows_of_expert, int launches) {
-  const gemm::problem one{p.choices(), p.n, p.k, 1, {p.inputs.a, p.inputs.a}, p.output, p.layout == gemm::input_layout::kn ? p.layout : gemm::input_layout::row_major};
+double time_cublas(backends::backend& device, const gemm::experts_problem& p,
+                   const std::map<int, int>& rows_of_expert, int launches) {
+  const gemm::problem one{
+      p.choices(),
+      p.n,
+      p.k,
+      1,
+      {p.inputs.a, p.inputs.a},
+      p.output,
+      p.layout == gemm::input_layout::kn ? p.layout : gemm::input_layout::row_major};
   const device_problem operands(device, one, {random_rows(2, false), random_rows(3, false)});
   const std::int64_t each = 2 * p.n * p.k;
   const std::shared_ptr<void> memory = device.allocate(p.experts * each);
   char* const weights = static_cast<char*>(memory.get());
-  for (std::int64_t expert = 0; expert < p.experts; ++expert) device.copy(weights + expert * each, operands.arguments().b.data, each);
+  for (std::int64_t expert = 0; expert < p.experts; ++expert)
+    device.copy(weights + expert * each, operands.arguments().b.data, each);
   std::map<int, backends::peer_gemm> for_rows;
   for (const auto& [expert, rows] : rows_of_expert) {
     gemm::problem own = one;
@@ -42,7 +51,9 @@ double time_cublas(backends::backend& device, const gemm::experts_problem& p, co
     const auto* x = static_cast<const char*>(operands.arguments().a.data);
     auto* y = static_cast<char*>(operands.arguments().c.data);
     for (const auto& [expert, rows] : rows_of_expert) {
-      for_rows.at(rows)(x, weights + turned(expert, i, static_cast<int>(rows_of_expert.size()), p) * each, nullptr, y, stream);
+      for_rows.at(rows)(
+          x, weights + turned(expert, i, static_cast<int>(rows_of_expert.size()), p) * each,
+          nullptr, y, stream);
       x += 2 * p.k * rows;
       y += 2 * p.n * rows;
     }
@@ -52,14 +63,16 @@ double time_cublas(backends::backend& device, const gemm::experts_problem& p, co
 
 }  // namespace
 
-std::vector<gemm::experts_problem> experts_shapes(const io::table& rows, const gemm::problem& pattern) {
+std::vector<gemm::experts_problem> experts_shapes(const io::table& rows,
+                                                  const gemm::problem& pattern) {
   std::vector<gemm::experts_problem> shapes;
   rows.for_each([&](const io::table::row& row) {
     if (row.is_summary()) return;
     const std::int64_t experts = row.integer("experts", 1, gemm::max_experts);
-    shapes.push_back({row.integer("tokens", 1, gemm::max_extent), row.integer("top_k", 1, experts), experts,
-                      row.integer("n", 1, gemm::max_extent), row.integer("k", 1, gemm::max_extent),
-                      pattern.inputs, pattern.output, pattern.layout, pattern.gate});
+    shapes.push_back({row.integer("tokens", 1, gemm::max_extent), row.integer("top_k", 1, experts),
+                      experts, row.integer("n", 1, gemm::max_extent),
+                      row.integer("k", 1, gemm::max_extent), pattern.inputs, pattern.output,
+                      pattern.layout, pattern.gate});
     const gemm::experts_problem& p = shapes.back();
     gemm::make_experts_plan(p, {});  // It checks the limits.
     check_host_size({p.choices(), p.n, p.k});
@@ -68,10 +81,11 @@ std::vector<gemm::experts_problem> experts_shapes(const io::table& rows, const g
   return shapes;
 }
 
-experts_benchmark_row benchmark(backends::backend& device, const gemm::experts_plan& chosen, timed_epilogue epilogue,
-                                bool with_cublas) {
+experts_benchmark_row benchmark(backends::backend& device, const gemm::experts_plan& chosen,
+                                timed_epilogue epilogue, bool with_cublas) {
   const gemm::experts_problem& p = chosen.problem;
-  gemm_values values{random_rows(2, false), random_rows(3, false), {.activation = epilogue.activation}};
+  gemm_values values{
+      random_rows(2, false), random_rows(3, false), {.activation = epilogue.activation}};
   values.epilogue.bias.resize(epilogue.bias ? p.experts * p.n : 0);
   random_rows(4, false)(0, values.epilogue.bias);
   const routing_values routes = random_routes(p);
@@ -89,13 +103,17 @@ experts_benchmark_row benchmark(backends::backend& device, const gemm::experts_p
   gemm::options serial = chosen.product.asked;
   serial.overlap = overlap::none;
   std::vector<backends::launcher> rivals;
-  for (const gemm::experts_plan& each : {chosen, make_experts_plan(p, chosen.product.device, serial)}) {
-    const error_summary error = compare_with_reference(each, operands.seen, routes, operands.run(each), 16 * p.choices() * p.k);
+  for (const gemm::experts_plan& each :
+       {chosen, make_experts_plan(p, chosen.product.device, serial)}) {
+    const error_summary error = compare_with_reference(each, operands.seen, routes,
+                                                       operands.run(each), 16 * p.choices() * p.k);
     row.correct = row.correct && error.wrong == 0 && error.not_finite == 0;
-    rivals.emplace_back([&, each, scratch = device.allocate(each.workspace_bytes)](int i, void* stream) {
-      device.run(each, operands.arguments(), {static_cast<const std::int32_t*>(ids.get()) + i * p.choices()},
-                 {scratch.get(), each.workspace_bytes}, stream);
-    });
+    rivals.emplace_back(
+        [&, each, scratch = device.allocate(each.workspace_bytes)](int i, void* stream) {
+          device.run(each, operands.arguments(),
+                     {static_cast<const std::int32_t*>(ids.get()) + i * p.choices()},
+                     {scratch.get(), each.workspace_bytes}, stream);
+        });
   }
   const std::vector<double> times = device.time(rivals, launches, full_replays);
   row.microseconds = times[0];

@@ -8,7 +8,8 @@
 namespace tdm::harness {
 
 /// From a table with columns tokens, experts, top_k, N and K.
-std::vector<gemm::experts_problem> experts_shapes(const io::table& rows, const gemm::problem& pattern);
+std::vector<gemm::experts_problem> experts_shapes(const io::table& rows,
+                                                  const gemm::problem& pattern);
 
 struct experts_benchmark_row {
   gemm::experts_plan chosen;
@@ -21,7 +22,7 @@ struct experts_benchmark_row {
 
 /// Each token picks distinct experts at random. The peer is a cuBLAS call for each expert, in 16
 /// bits, on rows that are already sorted.
-experts_benchmark_row benchmark(backends::backend& device, const gemm::experts_plan& chosen, timed_epilogue epilogue,
-                                bool with_cublas);
+experts_benchmark_row benchmark(backends::backend& device, const gemm::experts_plan& chosen,
+                                timed_epilogue epilogue, bool with_cublas);
 
 }  // namespace tdm::harness

@@ -19,10 +19,11 @@ struct experts_inputs : gemm_inputs {
 experts_inputs read_experts(const experts_files& files, gemm::problem pattern);
 
 /// Plans, with B in its fastest layout.
-gemm::experts_plan plan_experts(gemm::experts_problem what, const gemm::device_model& device, const gemm::options& how);
+gemm::experts_plan plan_experts(gemm::experts_problem what, const gemm::device_model& device,
+                                const gemm::options& how);
 
 /// As `run_gemm`.
-gemm_outcome run_experts(backends::backend& device, const gemm::experts_plan& chosen, const experts_inputs& inputs,
-                         gemm::rounding rounding = {});
+gemm_outcome run_experts(backends::backend& device, const gemm::experts_plan& chosen,
+                         const experts_inputs& inputs, gemm::rounding rounding = {});
 
 }  // namespace tdm::harness

@@ -33,16 +33,18 @@ row_source rows_of(io::array data, bool transposed) {
   };
 }
 
-std::vector<std::int64_t> read_weights(const std::string& path, gemm::problem& what, gemm_inputs& inputs) {
+std::vector<std::int64_t> read_weights(const std::string& path, gemm::problem& what,
+                                       gemm_inputs& inputs) {
   const bool kn = what.layout == gemm::input_layout::kn;
   ready_weights& ready = inputs.values.ready_b;
-  io::array floats = io::read_array(path, [&](const io::tensor_set& tensors, const std::string& name) {
-    std::optional<checkpoint::layer> layer = checkpoint::read_layer(tensors, name);
-    if (!layer) return io::read_array(tensors, name);
-    ready = std::make_shared<const checkpoint::quantised_weights>(std::move(layer->weights));
-    inputs.warnings = std::move(layer->warnings);
-    return io::array{};
-  });
+  io::array floats =
+      io::read_array(path, [&](const io::tensor_set& tensors, const std::string& name) {
+        std::optional<checkpoint::layer> layer = checkpoint::read_layer(tensors, name);
+        if (!layer) return io::read_array(tensors, name);
+        ready = std::make_shared<const checkpoint::quantised_weights>(std::move(layer->weights));
+        inputs.warnings = std::move(layer->warnings);
+        return io::array{};
+      });
   if (!ready) {
     std::vector<std::int64_t> shape = floats.shape;
     inputs.b_rounding_squares = floats.rounding_squares;
@@ -53,10 +55,13 @@ std::vector<std::int64_t> read_weights(const std::string& path, gemm::problem& w
   held.a = what.inputs.a == gemm::element_format::f16 ? what.inputs.a : held.a;
   if (kn) throw invalid_argument("B is quantised, and so is [N, K]; leave out --b-layout kn");
   if (what.inputs.weights_only() && what.inputs != held) {
-    throw invalid_argument("B is already quantised, for " + name_of(held) + " and not " + name_of(what.inputs) + "; leave out --weights");
+    throw invalid_argument("B is already quantised, for " + name_of(held) + " and not " +
+                           name_of(what.inputs) + "; leave out --weights");
   }
   if (!what.inputs.scaled()) what.inputs = held;
-  inputs.values.b = [ready](std::int64_t row, std::span<float> values) { ready->dequantise(row, values); };
+  inputs.values.b = [ready](std::int64_t row, std::span<float> values) {
+    ready->dequantise(row, values);
+  };
   if (ready->stacked) return {ready->batch, ready->n, ready->k};
   return {ready->n, ready->k};
 }
@@ -141,17 +146,18 @@ std::vector<float> read_residual(const std::string& path, const gemm::problem& w
   const std::vector<std::int64_t> with_batch{what.batch, what.m, what.output_columns()};
   if (residual.shape != shape_of_c(what) && residual.shape != with_batch) {
     throw invalid_argument(fmt::format("the residual is {}; it must have C's shape, [{}]",
-                                       in_words(residual.shape), fmt::join(shape_of_c(what), ", ")));
+                                       in_words(residual.shape),
+                                       fmt::join(shape_of_c(what), ", ")));
   }
   return std::move(residual.values);
 }
 
 void gemm_outcome::take_costs(const device_problem& operands, const gemm_inputs& inputs) {
-    a_cost = operands.a.cost;
-    a_cost.change_squares += inputs.a_rounding_squares;
-    b_cost = operands.b.cost;
-    b_cost.change_squares += inputs.b_rounding_squares;
-    residual_cost = operands.residual_cost;
+  a_cost = operands.a.cost;
+  a_cost.change_squares += inputs.a_rounding_squares;
+  b_cost = operands.b.cost;
+  b_cost.change_squares += inputs.b_rounding_squares;
+  residual_cost = operands.residual_cost;
 }
 
 gemm_outcome run_gemm(backends::backend& device, const gemm::plan& chosen,

@@ -20,9 +20,10 @@ row_source rows_of(io::array data, bool transposed);
 /// Such as "[2, 3]".
 std::string in_words(const std::vector<std::int64_t>& shape);
 
-/// Reads B into `inputs`, as floats or as a quantised layer, and returns its shape. A quantised layer
-/// sets the weights' format in `what`, unless that has scales for A too.
-std::vector<std::int64_t> read_weights(const std::string& path, gemm::problem& what, gemm_inputs& inputs);
+/// Reads B into `inputs`, as floats or as a quantised layer, and returns its shape. A quantised
+/// layer sets the weights' format in `what`, unless that has scales for A too.
+std::vector<std::int64_t> read_weights(const std::string& path, gemm::problem& what,
+                                       gemm_inputs& inputs);
 
 /// Where B can be repacked, that is done.
 gemm::problem in_fastest_layout(gemm::problem what, const gemm::device_model& device);

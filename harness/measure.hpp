@@ -22,7 +22,8 @@ struct listed_shape {
 /// `pattern`.
 std::vector<listed_shape> read_shapes(const std::string& path, const gemm::problem& pattern);
 
-std::vector<listed_shape> read_shapes(const io::table& rows, const std::string& path, const gemm::problem& pattern);
+std::vector<listed_shape> read_shapes(const io::table& rows, const std::string& path,
+                                      const gemm::problem& pattern);
 
 /// As `backends::peer_factory` gives them.
 std::vector<backends::peer_gemm> cublas_gemms(const gemm::problem& what, bool with_bias);

@@ -99,11 +99,13 @@ struct expectation : bounded {
 /// One column of C, in one batch: its row of B, and with a gate a second one for its value.
 class reference_column {
  public:
-  reference_column(const gemm::plan& chosen, const gemm_values& given, std::int64_t batch, std::int64_t j)
+  reference_column(const gemm::plan& chosen, const gemm_values& given, std::int64_t batch,
+                   std::int64_t j)
       : chosen_(chosen), p_(chosen.problem), then_(given.epilogue) {
     const bool interleaved = p_.gate == gemm::gating::interleaved;
     for (int side = 0; side < (p_.gate == gemm::gating::none ? 1 : 2); ++side) {
-      const std::int64_t row = batch * p_.n + (interleaved ? 2 * j + side : side * p_.output_columns() + j);
+      const std::int64_t row =
+          batch * p_.n + (interleaved ? 2 * j + side : side * p_.output_columns() + j);
       b_[side].load(given.b, row, p_.k);
       bias_[side] = then_.bias.empty() ? 0 : then_.bias[row % then_.bias.size()];
     }
@@ -113,11 +115,13 @@ class reference_column {
     const bounded first = linear(a, 0);
     const bounded second = p_.gate == gemm::gating::none ? bounded{} : linear(a, 1);
     const auto finish = [&](bounded sum) {
-      return p_.gate == gemm::gating::none ? activated(then_.activation, sum) : gated(then_.activation, sum, second);
+      return p_.gate == gemm::gating::none ? activated(then_.activation, sum)
+                                           : gated(then_.activation, sum, second);
     };
     const bounded result = finish(first);
     const double one_term = then_.alpha * a.norm * b_[0].norm / static_cast<double>(p_.k);
-    return {result, a.norm * std::max(b_[0].norm, b_[1].norm), std::abs(finish({first.value + one_term}).value - result.value)};
+    return {result, a.norm * std::max(b_[0].norm, b_[1].norm),
+            std::abs(finish({first.value + one_term}).value - result.value)};
   }
 
  private:
@@ -130,13 +134,16 @@ class reference_column {
     const auto k = static_cast<double>(p_.k);
     const double step = std::min<double>(trace_step, k);
     // Applying scales rounds a few times more.
-    double slack = 0x1p-24 * (k * excursion + (step + (p_.inputs.scaled() ? 4 : 0)) * scale) + k * 0x1p-126;
+    double slack =
+        0x1p-24 * (k * excursion + (step + (p_.inputs.scaled() ? 4 : 0)) * scale) + k * 0x1p-126;
     if (chosen_.launches() == 2 && chosen_.partials == data_type::bf16)
       slack += 0x1p-8 * std::min(scale, chosen_.splits * (excursion + step * scale / k));
     // Within a block, Hopper cuts each of 128 FP8 products to 2^-13 of the largest or of their sum.
-    if (p_.inputs == gemm::formats::fp8_block && chosen_.device.chip == target::hopper) slack += 0x1p-6 * scale;
+    if (p_.inputs == gemm::formats::fp8_block && chosen_.device.chip == target::hopper)
+      slack += 0x1p-6 * scale;
     const double scaled = then_.alpha * total;
-    return {scaled + bias_[side], std::abs(then_.alpha) * slack + 0x1p-23 * (std::abs(scaled) + std::abs(bias_[side]))};
+    return {scaled + bias_[side],
+            std::abs(then_.alpha) * slack + 0x1p-23 * (std::abs(scaled) + std::abs(bias_[side]))};
   }
 
   const gemm::plan& chosen_;
@@ -153,8 +160,11 @@ struct tally : error_summary {
   void judge(float got, const expectation& wanted, double residual, data_type output) {
     const double expected = wanted.value + residual;
     const double error = std::abs(got - expected);
-    const double rounding = output == data_type::f32 ? 0x1p-23 : output == data_type::f16 ? 0x1p-11 : 0x1p-8;
-    const double allowed = rounding * (std::abs(expected) + wanted.slack) + wanted.slack + (output == data_type::f16 ? 0x1p-24 : 0x1p-126);
+    const double rounding = output == data_type::f32   ? 0x1p-23
+                            : output == data_type::f16 ? 0x1p-11
+                                                       : 0x1p-8;
+    const double allowed = rounding * (std::abs(expected) + wanted.slack) + wanted.slack +
+                           (output == data_type::f16 ? 0x1p-24 : 0x1p-126);
     ++checked;
     if (!std::isfinite(got)) {
       ++not_finite;
@@ -182,7 +192,8 @@ std::vector<row_values> rows_of_a(const gemm_values& given, std::int64_t rows, s
 /// multiplications. Going by columns, each row of B is produced once.
 error_summary check_columns(std::int64_t all, std::int64_t count, std::int64_t multiplications,
                             const std::function<void(std::int64_t, tally&)>& check) {
-  const std::int64_t threads = std::clamp<std::int64_t>(count * multiplications >> 22, 1, std::max(1U, std::thread::hardware_concurrency()));
+  const std::int64_t threads = std::clamp<std::int64_t>(
+      count * multiplications >> 22, 1, std::max(1U, std::thread::hardware_concurrency()));
   std::vector<std::future<tally>> parts;
   parts.reserve(threads);
   for (std::int64_t thread = 0; thread < threads; ++thread) {
@@ -264,29 +275,35 @@ error_summary compare_with_reference(const gemm::plan& chosen, const gemm_values
 }
 
 error_summary compare_with_reference(const gemm::experts_plan& chosen, const gemm_values& given,
-                                     const routing_values& routes, std::span<const float> y, std::int64_t budget) {
+                                     const routing_values& routes, std::span<const float> y,
+                                     std::int64_t budget) {
   const gemm::experts_problem& p = chosen.problem;
   const std::int64_t width = chosen.product.problem.output_columns();
   const std::int64_t in_row = p.sums_choices ? p.top_k : 1;
   const std::vector<row_values> x = rows_of_a(given, p.x_rows(), p.k);
   const std::int64_t each = p.choices() * p.k;
-  return check_columns(width, std::clamp<std::int64_t>(budget / each, 1, width), each, [&](std::int64_t column, tally& found) {
-    std::map<int, reference_column> of_expert;
-    for (std::int64_t row = 0; row < p.y_rows(); ++row) {
-      expectation total;
-      for (std::int64_t choice = row * in_row; choice < (row + 1) * in_row; ++choice) {
-        const int expert = routes.ids[choice];
-        if (expert < 0) continue;
-        const expectation one = of_expert.try_emplace(expert, chosen.product, given, expert, column).first->second.times(x[p.x_per_choice ? choice : choice / p.top_k]);
-        const double gate = p.sums_choices ? routes.gates[choice] : 1;
-        total.value += gate * one.value;
-        total.slack += std::abs(gate) * one.slack + (p.sums_choices ? 0x1p-24 * std::abs(total.value) : 0);
-        total.scale += one.scale * std::max(std::abs(gate), 1.0);
-      }
-      const std::int64_t at = row * width + column;
-      found.judge(y[at], total, residual_at(given, at), p.output);
-    }
-  });
+  return check_columns(
+      width, std::clamp<std::int64_t>(budget / each, 1, width), each,
+      [&](std::int64_t column, tally& found) {
+        std::map<int, reference_column> of_expert;
+        for (std::int64_t row = 0; row < p.y_rows(); ++row) {
+          expectation total;
+          for (std::int64_t choice = row * in_row; choice < (row + 1) * in_row; ++choice) {
+            const int expert = routes.ids[choice];
+            if (expert < 0) continue;
+            const expectation one =
+                of_expert.try_emplace(expert, chosen.product, given, expert, column)
+                    .first->second.times(x[p.x_per_choice ? choice : choice / p.top_k]);
+            const double gate = p.sums_choices ? routes.gates[choice] : 1;
+            total.value += gate * one.value;
+            total.slack +=
+                std::abs(gate) * one.slack + (p.sums_choices ? 0x1p-24 * std::abs(total.value) : 0);
+            total.scale += one.scale * std::max(std::abs(gate), 1.0);
+          }
+          const std::int64_t at = row * width + column;
+          found.judge(y[at], total, residual_at(given, at), p.output);
+        }
+      });
 }
 
 }  // namespace tdm::harness

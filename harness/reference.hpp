@@ -8,8 +8,8 @@
 
 namespace tdm::harness {
 
-/// `C = activation(alpha * sum + bias) + residual`. The bias is empty or has N values, perhaps for each expert, and the
-/// residual is empty or has C's shape.
+/// `C = activation(alpha * sum + bias) + residual`. The bias is empty or has N values, perhaps for
+/// each expert, and the residual is empty or has C's shape.
 struct epilogue_values {
   float alpha = 1;
   gemm::activation activation = gemm::activation::none;

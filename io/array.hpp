@@ -22,8 +22,8 @@ struct array {
 
 using tensor_reader = std::function<array(const tensor_set& tensors, const std::string& name)>;
 
-/// Reads `FILE.npy` or `CHECKPOINT:NAME`, where `open_checkpoint` takes the first part. The name may
-/// be left out if there is one tensor. `from_tensors` takes the place of the function below.
+/// Reads `FILE.npy` or `CHECKPOINT:NAME`, where `open_checkpoint` takes the first part. The name
+/// may be left out if there is one tensor. `from_tensors` takes the place of the function below.
 array read_array(const std::string& specification, const tensor_reader& from_tensors = {});
 
 /// Where the name holds a `*`, the tensors are stacked along a new first dimension.

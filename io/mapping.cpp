@@ -21,7 +21,8 @@ mapped_file::mapped_file(const std::string& path) {
     return;
   }
   try {
-    const auto region = std::make_shared<const mapping::mapped_region>(mapping::file_mapping(path.c_str(), mapping::read_only), mapping::read_only);
+    const auto region = std::make_shared<const mapping::mapped_region>(
+        mapping::file_mapping(path.c_str(), mapping::read_only), mapping::read_only);
     owner_ = region;
     bytes_ = {static_cast<const char*>(region->get_address()), region->get_size()};
   } catch (const mapping::interprocess_exception& problem) {

@@ -23,7 +23,9 @@ class mapped_file {
   std::string_view bytes_;
 };
 
-/// `size` bytes from `offset` on. Throws `invalid_argument`, naming `what`, if they are not all there.
-std::string_view take(std::string_view bytes, std::uint64_t offset, std::uint64_t size, std::string_view what);
+/// `size` bytes from `offset` on. Throws `invalid_argument`, naming `what`, if they are not all
+/// there.
+std::string_view take(std::string_view bytes, std::uint64_t offset, std::uint64_t size,
+                      std::string_view what);
 
 }  // namespace tdm::io

@@ -25,7 +25,8 @@ std::uint64_t element_bytes(const std::string& type) {
 stored_tensor described(const nlohmann::json& entry, std::string_view data) {
   try {
     const auto [first, end] = entry.at("data_offsets").get<std::array<std::uint64_t, 2>>();
-    return {entry.at("dtype").get<std::string>(), entry.at("shape").get<std::vector<std::int64_t>>(),
+    return {entry.at("dtype").get<std::string>(),
+            entry.at("shape").get<std::vector<std::int64_t>>(),
             take(data, first, end - first, "the data")};
   } catch (const json::exception&) {
     throw invalid_argument("the tensor's entry needs a dtype, a shape and two data_offsets");
@@ -35,7 +36,9 @@ stored_tensor described(const nlohmann::json& entry, std::string_view data) {
 tensor_set open_file(const std::string& path) {
   const auto file = std::make_shared<const mapped_file>(path);
   tensor_set tensors = parse_safetensors_header(file->bytes());
-  tensors.read = [file, read = std::move(tensors.read)](const std::string& name) { return read(name); };
+  tensors.read = [file, read = std::move(tensors.read)](const std::string& name) {
+    return read(name);
+  };
   return tensors;
 }
 
@@ -47,19 +50,23 @@ tensor_set open_index(const fs::path& path) {
   std::map<std::string, std::string> shard_of;
   tensor_set tensors;
   for (const auto& [name, shard] : index["weight_map"].items()) {
-    if (!shard.is_string()) throw invalid_argument("the shard of " + io::quoted_name(name) + " must be the name of a file");
+    if (!shard.is_string())
+      throw invalid_argument("the shard of " + io::quoted_name(name) +
+                             " must be the name of a file");
     shard_of[name] = path.parent_path() / shard.get<std::string>();
     tensors.names.insert(name);
   }
-  tensors.read = [shard_of = std::move(shard_of), open = std::make_shared<std::map<std::string, tensor_set>>()](const std::string& name) {
-    const std::string& shard = shard_of.at(name);
-    try {
-      if (!open->contains(shard)) open->emplace(shard, open_file(shard));
-      return open->at(shard).at(name);
-    } catch (const invalid_argument& problem) {
-      throw invalid_argument("in its shard " + shard + ": " + problem.what());
-    }
-  };
+  tensors.read =
+      [shard_of = std::move(shard_of),
+       open = std::make_shared<std::map<std::string, tensor_set>>()](const std::string& name) {
+        const std::string& shard = shard_of.at(name);
+        try {
+          if (!open->contains(shard)) open->emplace(shard, open_file(shard));
+          return open->at(shard).at(name);
+        } catch (const invalid_argument& problem) {
+          throw invalid_argument("in its shard " + shard + ": " + problem.what());
+        }
+      };
   return tensors;
 }
 
@@ -70,12 +77,16 @@ stored_tensor tensor_set::at(const std::string& name) const {
   if (!has(name)) {
     // Those that sort beside it are the likeliest to have been meant.
     auto first = names.lower_bound(name);
-    for (int i = 0; i < 8 && first != names.begin() && (i < 3 || std::distance(first, names.end()) < 8); ++i) --first;
+    for (int i = 0;
+         i < 8 && first != names.begin() && (i < 3 || std::distance(first, names.end()) < 8); ++i)
+      --first;
     std::vector<std::string> some;
-    for (; first != names.end() && some.size() < 8; ++first) some.push_back(io::quoted_name(*first));
-    throw invalid_argument(fmt::format("{}; of its {} tensors, give one after a colon: {}",
-                    name.empty() ? "no tensor is named" : "it has no tensor " + io::quoted_name(name),
-                    names.size(), fmt::join(some, ", ")));
+    for (; first != names.end() && some.size() < 8; ++first)
+      some.push_back(io::quoted_name(*first));
+    throw invalid_argument(fmt::format(
+        "{}; of its {} tensors, give one after a colon: {}",
+        name.empty() ? "no tensor is named" : "it has no tensor " + io::quoted_name(name),
+        names.size(), fmt::join(some, ", ")));
   }
   stored_tensor found = read(name);
   require_range<std::size_t>("the rank", found.shape.size(), 0, max_rank);
@@ -85,28 +96,33 @@ stored_tensor tensor_set::at(const std::string& name) const {
     bytes *= static_cast<double>(extent);
   }
   if (element_bytes(found.type) != 0 && bytes != static_cast<double>(found.bytes.size()))
-    refuse("the span of data_offsets", found.bytes.size(), fmt::format("{:.0f} for this shape", bytes));
+    refuse("the span of data_offsets", found.bytes.size(),
+           fmt::format("{:.0f} for this shape", bytes));
   return found;
 }
 
-std::vector<std::string> tensor_set::expand(const std::string& name, const std::vector<std::string>& endings) const {
+std::vector<std::string> tensor_set::expand(const std::string& name,
+                                            const std::vector<std::string>& endings) const {
   const std::size_t star = name.find('*');
   if (star == std::string::npos || has(name)) return {name};
   const std::string before = name.substr(0, star);
   const std::string after = name.substr(star + 1);
   std::set<std::int64_t> numbers;
-  for (auto each = names.lower_bound(before); each != names.end() && each->starts_with(before); ++each) {
+  for (auto each = names.lower_bound(before); each != names.end() && each->starts_with(before);
+       ++each) {
     const std::size_t end = std::min(each->find_first_not_of("0123456789", star), each->size());
     const std::string rest = each->substr(end);
     const auto ends_it = [&](const std::string& ending) { return rest == after + ending; };
     if (end > star && (rest == after || std::ranges::any_of(endings, ends_it)))
-      numbers.insert(parse_integer("an expert's number", each->substr(star, end - star), 0, INT32_MAX));
+      numbers.insert(
+          parse_integer("an expert's number", each->substr(star, end - star), 0, INT32_MAX));
   }
   std::vector<std::string> all;
   do {
     all.push_back(fmt::format("{}{}{}", before, all.size(), after));
     if (!numbers.contains(std::ssize(all) - 1))
-      throw invalid_argument("it has no tensor " + io::quoted_name(all.back()) + "; a * stands for 0, 1, 2 and so on, with none left out");
+      throw invalid_argument("it has no tensor " + io::quoted_name(all.back()) +
+                             "; a * stands for 0, 1, 2 and so on, with none left out");
   } while (all.size() < numbers.size());
   return all;
 }
@@ -116,7 +132,8 @@ tensor_set parse_safetensors_header(std::string_view bytes) {
   std::memcpy(&length, take(bytes, 0, 8, "the header").data(), 8);
   if (length > max_text_bytes)
     throw invalid_argument("this is neither a .npy nor a .safetensors file");
-  const auto header = std::make_shared<const nlohmann::json>(parse_sorted_json(take(bytes, 8, length, "the header")));
+  const auto header = std::make_shared<const nlohmann::json>(
+      parse_sorted_json(take(bytes, 8, length, "the header")));
   if (!header->is_object()) throw invalid_argument("the .safetensors header is not an object");
   tensor_set tensors;
   for (const auto& [name, entry] : header->items()) tensors.names.insert(name);
@@ -140,7 +157,8 @@ tensor_set open_checkpoint(const std::string& path) {
   for (const char* usual : {"model.safetensors", "model.safetensors.index.json"}) {
     if (fs::exists(fs::path(path) / usual, absent)) file = fs::path(path) / usual;
   }
-  tensor_set tensors = lower_case(file.extension().string()) == ".json" ? open_index(file) : open_file(file);
+  tensor_set tensors =
+      lower_case(file.extension().string()) == ".json" ? open_index(file) : open_file(file);
   tensors.config_path = config_beside(file);
   return tensors;
 }

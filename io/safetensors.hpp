@@ -35,7 +35,8 @@ struct tensor_set {
 
   /// The name alone. If it holds a `*`, the names that have 0, 1, 2 and so on in its place, with or
   /// without one of the `endings`.
-  [[nodiscard]] std::vector<std::string> expand(const std::string& name, const std::vector<std::string>& endings = {}) const;
+  [[nodiscard]] std::vector<std::string> expand(const std::string& name,
+                                                const std::vector<std::string>& endings = {}) const;
 };
 
 /// The bytes must outlive the set.

@@ -22,8 +22,8 @@ void tdm::gemm::quantise_on_device(const quantiser& how, const quantise_argument
   own_library::quantise_on_device(how, data, stream);
 }
 
-void tdm::gemm::run_experts(const experts_plan& chosen, const arguments& data, const routing& routes,
-                            workspace scratch, void* stream) {
+void tdm::gemm::run_experts(const experts_plan& chosen, const arguments& data,
+                            const routing& routes, workspace scratch, void* stream) {
   own_experts::run(chosen, data, routes, scratch, stream);
 }
 
@@ -34,7 +34,8 @@ struct tdm_gemm_library {
 };
 
 const tdm_gemm_library* TDM_GEMM_LIBRARY() {
-  static constexpr tdm_gemm_library calls{own_library::current_device, own_library::run, own_experts::run};
+  static constexpr tdm_gemm_library calls{own_library::current_device, own_library::run,
+                                          own_experts::run};
   return &calls;
 }
 
@@ -102,14 +103,19 @@ problem problem_of(const tdm_gemm_problem& p) {
   require_range("output", p.output, TDM_BF16, TDM_F32);
   require_range("gate", p.gate, TDM_GATE_NONE, TDM_GATE_INTERLEAVED);
   if (int{p.preshuffled != 0} + int{p.b_is_kn != 0} + int{p.repacked != 0} > 1)
-    throw tdm::invalid_argument("several of preshuffled, b_is_kn and repacked are set; B has one layout");
-  return {p.m, p.n, p.k, p.batch == 0 ? 1 : p.batch,
-         format_named(p.format != nullptr ? p.format : "bf16"), static_cast<data_type>(p.output),
-         p.preshuffled != 0 ? input_layout::preshuffled
-         : p.b_is_kn != 0   ? input_layout::kn
-         : p.repacked != 0  ? input_layout::repacked
-                            : input_layout::row_major,
-         static_cast<gating>(p.gate)};
+    throw tdm::invalid_argument(
+        "several of preshuffled, b_is_kn and repacked are set; B has one layout");
+  return {p.m,
+          p.n,
+          p.k,
+          p.batch == 0 ? 1 : p.batch,
+          format_named(p.format != nullptr ? p.format : "bf16"),
+          static_cast<data_type>(p.output),
+          p.preshuffled != 0 ? input_layout::preshuffled
+          : p.b_is_kn != 0   ? input_layout::kn
+          : p.repacked != 0  ? input_layout::repacked
+                             : input_layout::row_major,
+          static_cast<gating>(p.gate)};
 }
 
 const tdm_gemm_library* library_of(const tdm_gemm_problem& p) {
@@ -129,7 +135,8 @@ arguments arguments_of(const tdm_gemm_arguments* given, data_type output) {
           converted(a.b_scales),
           a.a_factor,
           a.b_factor,
-          {rules[a.scale_rule], a.ties_away_from_zero != 0 ? tie_rule::away_from_zero : tie_rule::to_even},
+          {rules[a.scale_rule],
+           a.ties_away_from_zero != 0 ? tie_rule::away_from_zero : tie_rule::to_even},
           a.has_alpha != 0 ? a.alpha : 1,
           static_cast<activation>(a.activation),
           converted(a.residual)};
@@ -162,7 +169,8 @@ tdm_status tdm_gemm_run(const tdm_gemm_plan* plan, const tdm_gemm_arguments* arg
                         void* workspace, size_t workspace_size, void* stream) {
   return guarded([&] {
     if (plan == nullptr) throw tdm::invalid_argument("plan is null");
-    plan->library->run(plan->chosen, arguments_of(arguments, plan->chosen.problem.output), {workspace, workspace_size}, stream);
+    plan->library->run(plan->chosen, arguments_of(arguments, plan->chosen.problem.output),
+                       {workspace, workspace_size}, stream);
   });
 }
 
@@ -173,19 +181,22 @@ tdm_status tdm_repack_fp4(void* codes, size_t bytes) {
   });
 }
 
-tdm_status tdm_experts_plan_create(const tdm_experts_problem* problem, const tdm_gemm_problem* product,
-                                   tdm_experts_plan** plan) {
+tdm_status tdm_experts_plan_create(const tdm_experts_problem* problem,
+                                   const tdm_gemm_problem* product, tdm_experts_plan** plan) {
   return guarded([&] {
     if (plan == nullptr) throw tdm::invalid_argument("plan is null");
     *plan = nullptr;
     const tdm_experts_problem e = completed(problem, "problem");
     const tdm_gemm_problem given = completed(product, "product");
     if (given.m != 0) tdm::refuse("product.m", given.m, "0; the tokens give the rows");
-    if (given.batch != 0) tdm::refuse("product.batch", given.batch, "0; the experts are the batches");
+    if (given.batch != 0)
+      tdm::refuse("product.batch", given.batch, "0; the experts are the batches");
     const auto p = problem_of(given);
     const tdm_gemm_library* const calls = library_of(given);
-    *plan = new tdm_experts_plan{calls, make_experts_plan({e.tokens, e.top_k, e.experts, p.n, p.k, p.inputs, p.output, p.layout, p.gate, e.x_per_choice != 0, e.sums_choices != 0},
-                                                          calls->current_device(), options_of(given))};
+    *plan = new tdm_experts_plan{
+        calls, make_experts_plan({e.tokens, e.top_k, e.experts, p.n, p.k, p.inputs, p.output,
+                                  p.layout, p.gate, e.x_per_choice != 0, e.sums_choices != 0},
+                                 calls->current_device(), options_of(given))};
   });
 }
 
@@ -195,7 +206,8 @@ size_t tdm_experts_workspace_size(const tdm_experts_plan* plan) {
 }
 
 tdm_status tdm_experts_run(const tdm_experts_plan* plan, const tdm_gemm_arguments* arguments,
-                           const tdm_routing* routing, void* workspace, size_t workspace_size, void* stream) {
+                           const tdm_routing* routing, void* workspace, size_t workspace_size,
+                           void* stream) {
   return guarded([&] {
     if (plan == nullptr) throw tdm::invalid_argument("plan is null");
     const data_type output = plan->chosen.problem.output;
@@ -203,8 +215,8 @@ tdm_status tdm_experts_run(const tdm_experts_plan* plan, const tdm_gemm_argument
     auto data = arguments_of(arguments, output);
     data.b_factor_batch_pitch = r.b_factor_for_each_expert != 0 ? 1 : 0;
     plan->library->run_experts(plan->chosen, data,
-                               {r.ids, r.ids_are_int64 != 0 ? index_type::int64 : index_type::int32, r.gates,
-                                r.gates_have_output_type != 0 ? output : data_type::f32},
+                               {r.ids, r.ids_are_int64 != 0 ? index_type::int64 : index_type::int32,
+                                r.gates, r.gates_have_output_type != 0 ? output : data_type::f32},
                                {workspace, workspace_size}, stream);
   });
 }

@@ -7,7 +7,8 @@ namespace tdm::gemm::detail {
 
 double row_bytes(const input_format& f, bool of_a) {
   if (of_a && !f.has_a_scales()) return 2;
-  return bits_of(of_a ? f.a : f.b) / 8.0 + (f.scaled() && f.b_scale != scale_format::f32 ? 1.0 / f.block : 0);
+  return bits_of(of_a ? f.a : f.b) / 8.0 +
+         (f.scaled() && f.b_scale != scale_format::f32 ? 1.0 / f.block : 0);
 }
 
 /// Elements of K in the longest split, in whole steps.

@@ -12,14 +12,18 @@ bool run_if_tile(const call& what) {
   static constexpr std::span<const tiling> tiles = experts_tiles_for(current_target, F);
   if (what.chosen.problem.layout != Layout || what.chosen.tile != tiles[Index]) return false;
   constexpr bool is_last = Index + 1 == tiles.size();
-  using inputs = typename decltype(inputs_for<F, Layout, shape_of<tiles[Index]>, false, std::conditional_t<is_last, any_alignment, assume_aligned>, true>())::type;
+  using inputs =
+      typename decltype(inputs_for<F, Layout, shape_of<tiles[Index]>, false,
+                                   std::conditional_t<is_last, any_alignment, assume_aligned>,
+                                   true>())::type;
   if constexpr (!is_last) {
     if (!inputs::is_aligned(what)) {
       experts_plan other = *what.experts;
       other.product.tile = tiles.back();
       other.product.rows = tiles.back().m;
       other.product.columns = tiles.back().n;
-      return run_if_tile<F, Layout, tiles.size() - 1>(checked_call(other, what.data, *what.routes, what.scratch, what.stream));
+      return run_if_tile<F, Layout, tiles.size() - 1>(
+          checked_call(other, what.data, *what.routes, what.scratch, what.stream));
     }
   }
   kernel<inputs, grouped_schedule, experts_reduce>::launch(what, standard_epilogue(what));

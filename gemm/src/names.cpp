@@ -29,10 +29,12 @@ std::string name_of_weights(const input_format& format) {
 }
 
 input_format with_weights_named(const input_format& activations, std::string_view name) {
-  if (const auto* const found = std::ranges::find(weight_names, name); found != std::end(weight_names))
+  if (const auto* const found = std::ranges::find(weight_names, name);
+      found != std::end(weight_names))
     return with_weights(activations, static_cast<weight_format>(found - weight_names));
   input_format format = with_weights(activations, weight_format::fp8_block);
-  if (const std::size_t times = name.find('x'); name.starts_with("fp8_") && times != std::string_view::npos) {
+  if (const std::size_t times = name.find('x');
+      name.starts_with("fp8_") && times != std::string_view::npos) {
     std::from_chars(name.data() + 4, name.data() + times, format.block_rows);
     std::from_chars(name.data() + times + 1, name.data() + name.size(), format.block);
   }

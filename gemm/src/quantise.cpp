@@ -10,7 +10,8 @@ namespace {
 
 std::int64_t checked_fp8_blocks(const quantiser& how, const quantise_arguments& data) {
   if (how.element != element_format::fp8)
-    throw invalid_argument(std::string("the element is ") + name_of(how.element) + "; with f32 scales it must be fp8");
+    throw invalid_argument(std::string("the element is ") + name_of(how.element) +
+                           "; with f32 scales it must be fp8");
   if (how.factor != 1) refuse("the factor", how.factor, "1 with f32 scales");
   require_range("the block", how.block, 1, whole_row);
   require_range("block_rows", how.block_rows, 1, UINT16_MAX);

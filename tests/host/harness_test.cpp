@@ -37,9 +37,11 @@ class faulty_device final : public backends::backend {
   }
   void fill(void* to, int byte, std::size_t bytes) override { std::memset(to, byte, bytes); }
   void synchronize() override {}
-  void run(const gemm::experts_plan& /*chosen*/, const gemm::arguments& /*data*/, const gemm::routing& /*routes*/,
-           gemm::workspace /*scratch*/, void* /*stream*/) override {}
-  void quantise(const gemm::quantiser& /*how*/, const gemm::quantise_arguments& /*data*/, void* /*stream*/) override {}
+  void run(const gemm::experts_plan& /*chosen*/, const gemm::arguments& /*data*/,
+           const gemm::routing& /*routes*/, gemm::workspace /*scratch*/,
+           void* /*stream*/) override {}
+  void quantise(const gemm::quantiser& /*how*/, const gemm::quantise_arguments& /*data*/,
+                void* /*stream*/) override {}
   std::vector<double> time(const std::vector<backends::launcher>& rivals, int /*launches*/,
                            int /*replays*/) override {
     return std::vector<double>(rivals.size(), 1);

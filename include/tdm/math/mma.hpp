@@ -215,7 +215,8 @@ TDM_DEVICE void mma(Sums& sums, const scaled_operand<A, ScalesA>& a,
 /// 14 bits, so add them to others in f32 after every 128 elements of K.
 template <mma_operand A, lds_tile B>
 inline constexpr bool group_mma_is_async =
-    ((detail::group_mma_reads<A> && detail::group_mma_reads<B>) || (detail::group_mma_reads_fp8<A> && detail::group_mma_reads_fp8<B>)) &&
+    ((detail::group_mma_reads<A> && detail::group_mma_reads<B>) ||
+     (detail::group_mma_reads_fp8<A> && detail::group_mma_reads_fp8<B>)) &&
     detail::is_group_width(detail::view_type<B>::type::rows);
 
 /// `mma` by a group of four waves, 4g to 4g + 3, which all give the same `b`. Each has 16 x N sums.

@@ -52,7 +52,7 @@ typedef struct {
   int b_is_kn;                     /* non-zero: B is [K,N] */
   int gate;                        /* tdm_gating */
   int overlap;                     /* tdm_overlap */
-  int repacked; /* non-zero: B went through tdm_repack_fp4 */
+  int repacked;                    /* non-zero: B went through tdm_repack_fp4 */
 } tdm_gemm_problem;
 
 typedef struct {
@@ -115,14 +115,15 @@ typedef struct {
 typedef struct tdm_experts_plan tdm_experts_plan;
 
 /* `product` gives N, K, the formats and the options. Its m and batch must be 0. */
-tdm_status tdm_experts_plan_create(const tdm_experts_problem* problem, const tdm_gemm_problem* product,
-                                   tdm_experts_plan** plan);
+tdm_status tdm_experts_plan_create(const tdm_experts_problem* problem,
+                                   const tdm_gemm_problem* product, tdm_experts_plan** plan);
 void tdm_experts_plan_destroy(tdm_experts_plan* plan);
 size_t tdm_experts_workspace_size(const tdm_experts_plan* plan);
 
 /* The batches of b, of its scales and of the bias are the experts. */
 tdm_status tdm_experts_run(const tdm_experts_plan* plan, const tdm_gemm_arguments* arguments,
-                           const tdm_routing* routing, void* workspace, size_t workspace_size, void* stream);
+                           const tdm_routing* routing, void* workspace, size_t workspace_size,
+                           void* stream);
 
 /* Why the calling thread's last failed call failed. */
 const char* tdm_last_error(void);

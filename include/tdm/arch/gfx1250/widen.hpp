@@ -7,8 +7,8 @@ namespace tdm::arch::inline for_gfx1250 {
 
 using widened_run = vector<std::uint32_t, 4>;
 
-/// The values of the run at a place in LDS, times an E8M0 scale. All four bytes of `scales` hold it,
-/// in both lanes of a row, so it does not matter which of them the instruction picks.
+/// The values of the run at a place in LDS, times an E8M0 scale. All four bytes of `scales` hold
+/// it, in both lanes of a row, so it does not matter which of them the instruction picks.
 template <class To, class From>
 TDM_DEVICE widened_run load_widened([[maybe_unused]] const unsigned char* place,
                                     [[maybe_unused]] std::uint32_t scales = 0x7f7f7f7f) {
@@ -47,7 +47,8 @@ struct fp4_scaling {
     }
   }
 
-  TDM_DEVICE static widened_run load(const unsigned char* place, std::uint32_t prepared, int which) {
+  TDM_DEVICE static widened_run load(const unsigned char* place, std::uint32_t prepared,
+                                     int which) {
     if constexpr (powers_of_two) {
       return load_widened<To, fp4>(place, __builtin_amdgcn_perm(0, prepared, which * 0x01010101));
     } else {

@@ -44,29 +44,30 @@ namespace tdm::arch::inline for_hopper {
 #define TDM_DETAIL_NAMES120 TDM_DETAIL_NAMES112 ",%112,%113,%114,%115,%116,%117,%118,%119"
 #define TDM_DETAIL_NAMES128 TDM_DETAIL_NAMES120 ",%120,%121,%122,%123,%124,%125,%126,%127"
 
-#define TDM_DETAIL_WGMMA_AS(types, width, count, operands, ...)                     \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width types \
-               " {" TDM_DETAIL_NAMES##count "}, " operands ";"                     \
-               : TDM_DETAIL_SUMS##count                                            \
+#define TDM_DETAIL_WGMMA_AS(types, width, count, operands, ...)                              \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width types " {" TDM_DETAIL_NAMES##count \
+               "}, " operands ";"                                                            \
+               : TDM_DETAIL_SUMS##count                                                      \
                : __VA_ARGS__)
 
-#define TDM_DETAIL_WGMMA_OF_T(...)            \
-  if constexpr (std::is_same_v<T, bf16>) {    \
+#define TDM_DETAIL_WGMMA_OF_T(...)                         \
+  if constexpr (std::is_same_v<T, bf16>) {                 \
     TDM_DETAIL_WGMMA_AS("k16.f32.bf16.bf16", __VA_ARGS__); \
-  } else {                                    \
-    TDM_DETAIL_WGMMA_AS("k16.f32.f16.f16", __VA_ARGS__);  \
+  } else {                                                 \
+    TDM_DETAIL_WGMMA_AS("k16.f32.f16.f16", __VA_ARGS__);   \
   }
 
 // The last six arguments are the numbers of the operands that follow the sums.
 #define TDM_DETAIL_WGMMA(width, count, p, q, r, s, t, u)                                          \
   template <class T, int TransposedA, int TransposedB>                                            \
   TDM_DEVICE void wgmma(vector<float, 2>(&d)[2][(width) / 8], std::uint64_t a, std::uint64_t b) { \
-    if constexpr (std::is_same_v<T, fp8_e4m3>) { \
-      TDM_DETAIL_WGMMA_AS("k32.f32.e4m3.e4m3", width, count, "%" #p ", %" #q ", 1, 1, 1", "l"(a), "l"(b)); \
-    } else { \
-    TDM_DETAIL_WGMMA_OF_T(width, count, "%" #p ", %" #q ", 1, 1, 1, %" #r ", %" #s, "l"(a),       \
-                          "l"(b), "n"(TransposedA), "n"(TransposedB))                             \
-    } \
+    if constexpr (std::is_same_v<T, fp8_e4m3>) {                                                  \
+      TDM_DETAIL_WGMMA_AS("k32.f32.e4m3.e4m3", width, count, "%" #p ", %" #q ", 1, 1, 1", "l"(a), \
+                          "l"(b));                                                                \
+    } else {                                                                                      \
+      TDM_DETAIL_WGMMA_OF_T(width, count, "%" #p ", %" #q ", 1, 1, 1, %" #r ", %" #s, "l"(a),     \
+                            "l"(b), "n"(TransposedA), "n"(TransposedB))                           \
+    }                                                                                             \
   }                                                                                               \
   template <class T, int TransposedB>                                                             \
   TDM_DEVICE void wgmma(vector<float, 2>(&d)[2][(width) / 8], const block& a, std::uint64_t b) {  \
@@ -97,8 +98,10 @@ TDM_DEVICE std::uint64_t matrix_descriptor(const View& view, int k) {
   constexpr std::uint64_t eight_rows = std::uint64_t{1024 / 16} << 32;
   constexpr std::uint64_t next_strip = View::is_transposed ? layout::strip_bytes / 16 << 16 : 0;
   const std::uint32_t first_row = lds_offset(view.data) + view.first_row * 128;
-  const unsigned further = View::is_transposed ? layout::unswizzled(k, view.first_byte)
-                                               : layout::unswizzled(0, view.first_byte + k * sizeof(typename View::element));
+  const unsigned further =
+      View::is_transposed
+          ? layout::unswizzled(k, view.first_byte)
+          : layout::unswizzled(0, view.first_byte + k * sizeof(typename View::element));
   return (swizzle_128 | eight_rows | next_strip | ((first_row & 0x3ffff) / 16)) + further / 16;
 }
 
