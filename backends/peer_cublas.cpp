@@ -63,7 +63,8 @@ struct description {
 
   template <class Value>
   void set(cublasLtMatmulDescAttributes_t attribute, Value value) {
-    check(cublasLtMatmulDescSetAttribute(&product, attribute, &value, sizeof value));
+    check(cublasLtMatmulDescSetAttribute(&product, attribute, static_cast<const void*>(&value),
+                                         sizeof value));
   }
 };
 

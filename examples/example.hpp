@@ -20,7 +20,7 @@ std::vector<T> numbers(int count, int largest = 1000) {
 
 /// Compares every element with `expected(index)`, and returns an exit status.
 template <class Expected>
-int verify(const std::vector<float>& got, Expected expected, double tolerance = 0) {
+int verify(const std::vector<float>& got, const Expected& expected, double tolerance = 0) {
   for (int i = 0; i < static_cast<int>(got.size()); ++i) {
     if (const double wanted = expected(i); !(std::abs(got[i] - wanted) <= tolerance)) {
       std::printf("element %d is %g, expected %g\n", i, got[i], wanted);

@@ -32,7 +32,7 @@ std::vector<std::int32_t> checked_ids(const std::vector<float>& ids,
                                       const gemm::experts_problem& p) {
   std::vector<std::int32_t> whole;
   for (const float id : ids) {
-    if (!(id >= -1 && id < static_cast<float>(p.experts)) || id != std::floor(id)) {
+    if (id < -1 || id >= static_cast<float>(p.experts) || id != std::floor(id)) {
       throw range_error(
           fmt::format("ids[{}, {}]", std::ssize(whole) / p.top_k, std::ssize(whole) % p.top_k),
           fmt::format("{}", id),

@@ -12,7 +12,7 @@ void check_format(const problem& p) {
                                    TDM_GEMM_RULE_FP4_SCALE,
                                    TDM_GEMM_RULE_SAME_SCALE,
                                    TDM_GEMM_RULE_QUANTISE,
-                                   TDM_GEMM_RULE_WEIGHTS};
+                                   (TDM_GEMM_RULE_WEIGHTS)};
   if (const char* rule = rules[static_cast<int>(broken_rule(p.inputs))])
     throw invalid_argument(rule);
   if (p.layout == input_layout::preshuffled && !p.inputs.microscaled())

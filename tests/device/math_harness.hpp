@@ -94,7 +94,7 @@ struct exact_matrix {
     while (std::ssize(values) < count) {
       const unsigned code = random() % (1U << bits) & (bits == 16 ? ~31U : ~0U);
       const double value = defined_value<T>(code);
-      if (!std::is_integral_v<T> && !(std::abs(value) <= 4 && 2 * value == std::floor(2 * value)))
+      if (!std::is_integral_v<T> && (std::abs(value) > 4 || 2 * value != std::floor(2 * value)))
         continue;
       for (int bit = 0; bit < bits; ++bit)
         bytes[(values.size() * bits + bit) / 8] |= (code >> bit & 1)
