@@ -22,10 +22,10 @@ int expect_exact_if_admitted() {
         {21, 35, 416, 1, format, data_type::f32}, {.split_k = 1, .kernel = "32x32x256"}, I};
     c.run = [](const plan& chosen, const arguments& data, workspace scratch) {
       constexpr input_format f = numbered(I);
-      using inputs = block_scaled_inputs<f.a, f.b, f.a_scale, f.b_scale, f.block,
-                                         tile_shape<32, 32, 256, 2, 2, 0, 4>>;
+      using tile = tile_shape<32, 32, 256, 2, 2, 0, 4>;
+      using inputs = block_scaled_inputs<f.a, f.b, f.a_scale, f.b_scale, f.block, tile>;
       kernel<inputs, plain_schedule<>, no_reduce, no_epilogue>::launch(
-          checked_call(chosen, data, scratch), {});
+          checked_call(with_tile(chosen, tile::value()), data, scratch), {});
     };
     EXPECT_EQ(tdm::selftest::check_gemm(c), "");
     return 1;

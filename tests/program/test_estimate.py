@@ -58,7 +58,8 @@ def timed(tmp_path_factory):
     ],
 )
 def test_each_unit_takes_its_cycles(timed, name, microseconds, saves_most):
-    assert timed[name]["estimated_us"] == pytest.approx(microseconds, rel=0.04)
+    # Dispatch and the compiler's prologue add up to 100 cycles.
+    assert timed[name]["estimated_us"] == pytest.approx(microseconds, rel=0.04, abs=0.1)
     faster = timed[name]["if_twice_as_good_us"]
     assert min(faster, key=faster.get) == saves_most
     # One workgroup leaves the other processors' units idle.

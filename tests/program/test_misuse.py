@@ -86,7 +86,7 @@ def test_a_device_without_clusters(misuse, model):
     played = ["sim", "--strict", "--device-model", model, "--"]
     tdm(*played, misuse, 0, 1)
     assert "the kernel needs clusters" in tdm(*played, misuse, -1, 1, status=None).stderr
-    gemm = ["gemm", "--device", "sim", "--shape", "16x64x2048"]
+    gemm = ["gemm", "--device", "sim", "--shape", "16x64x16384"]
     older = {"env": os.environ | {"TDM_SIM_DEVICE_MODEL": model}}
     assert "fused" in tdm(*gemm).stdout
     assert "workspace reduce" in tdm(*gemm, **older).stdout

@@ -155,8 +155,9 @@ TDM_DEVICE auto quantised(const fragment<bf16, Rows, 128, 32>& values, rounding 
       unsigned largest = 0;
       meta::static_for<16>([&](int w) TDM_INLINE {
         const unsigned pair = values.word(i, 16 * run + w);
-        largest = max(largest, max(pair << 16 & 0x7fff0000, pair & 0x7fff0000));
+        largest = max(largest, max(pair << 17, pair << 1));  // Without their signs.
       });
+      largest = largest >> 1 & 0x7fff0000;
       const unsigned scale = e8m0_scale(largest, minifloat_of(element_format::fp4), rules.scale);
       const unsigned keep = scale == e8m0_nan ? 0 : ~0U;
       const float reciprocal = e8m0_reciprocal(scale & keep);
