@@ -10,6 +10,7 @@ option(TDM_BUILD_TOOLS "The tdm program" ${PROJECT_IS_TOP_LEVEL})
 option(TDM_BUILD_SIMULATOR "The simulator and tdm isa, which need LLVM" ${TDM_BUILD_TOOLS})
 option(TDM_BUILD_TESTS "Tests and examples" ${PROJECT_IS_TOP_LEVEL})
 option(TDM_BUILD_PYTHON "The Python module" OFF)
+option(TDM_ALL_FORMATS "Every prebuilt kernel. Off: only the bf16 GEMM, in a seventh of the time" ON)
 option(TDM_REQUIRE_PARTS "Fail if a part that is on lacks its toolchain" OFF)
 set(TDM_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined")
 

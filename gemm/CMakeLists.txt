@@ -6,6 +6,14 @@ add_library(tdm_gemm_host OBJECT
 target_compile_options(tdm_gemm_host PRIVATE -fno-math-errno -fno-trapping-math)
 target_link_libraries(tdm_gemm_host PUBLIC tdm_io_text)
 
+# src/prebuilt.hpp deals the formats out to these.
+set(gemm_objects 0)
+set(experts_objects "")
+if(TDM_ALL_FORMATS)
+  list(APPEND gemm_objects 1 2 3 4 5)
+  list(APPEND experts_objects 0 1)
+endif()
+
 foreach(arch IN LISTS TDM_ARCHES)
   set(workarounds 1)
   if(arch STREQUAL "gfx1250")
@@ -17,16 +25,15 @@ foreach(arch IN LISTS TDM_ARCHES)
   set_target_properties(${kernels} PROPERTIES LINKER_LANGUAGE CXX)
   set(object "${CMAKE_CURRENT_BINARY_DIR}/run.${arch}.o")
   _tdm_compile(${kernels} ${arch} src/run.hip "${object}" ${TDM_OWN_FLAGS_${arch}}
-    -DTDM_COMPILER_HAS_WORKAROUNDS=${workarounds})
+    -DTDM_COMPILER_HAS_WORKAROUNDS=${workarounds} -DTDM_ALL_FORMATS=$<BOOL:${TDM_ALL_FORMATS}>)
   target_sources(${kernels} PRIVATE "${object}")
-  # src/prebuilt.hpp deals the formats out to these.
-  foreach(number RANGE 5)
+  foreach(number IN LISTS gemm_objects)
     set(object "${CMAKE_CURRENT_BINARY_DIR}/kernels${number}.${arch}.o")
     _tdm_compile(${kernels} ${arch} src/kernels.hip "${object}" ${TDM_OWN_FLAGS_${arch}}
       -DTDM_OBJECT=${number})
     target_sources(${kernels} PRIVATE "${object}")
   endforeach()
-  foreach(number RANGE 1)
+  foreach(number IN LISTS experts_objects)
     set(object "${CMAKE_CURRENT_BINARY_DIR}/experts${number}.${arch}.o")
     _tdm_compile(${kernels} ${arch} src/experts.hip "${object}" ${TDM_OWN_FLAGS_${arch}}
       -DTDM_OBJECT=${number})

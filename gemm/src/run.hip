@@ -43,6 +43,14 @@ struct quantise_fp8_kernel {
   std::int64_t blocks;
 };
 
+/// Without all formats, the library holds only the first object of kernels.hip.
+constexpr bool all_formats = TDM_ALL_FORMATS != 0;
+
+[[maybe_unused]] invalid_argument left_out(const std::string& what) {
+  return invalid_argument("this build has only the bf16 GEMM; for " + what +
+                          ", configure it with -DTDM_ALL_FORMATS=ON");
+}
+
 template <int... Object>
 bool run_if_prebuilt(const call& what, std::integer_sequence<int, Object...> /*all*/) {
   return (detail::run_prebuilt<current_target, Object>(what) || ...);
@@ -65,12 +73,12 @@ device_model library<Chip>::current_device() {
 template <target Chip>
 void library<Chip>::run(const plan& chosen, const arguments& data, workspace scratch,
                         void* stream) {
-  if (!run_if_prebuilt(checked_call(chosen, data, scratch, stream),
-                       std::make_integer_sequence<int, detail::prebuilt_objects>{})) {
-    throw invalid_argument(
-        name_of(chosen.problem.inputs) +
-        " has no prebuilt kernels; build them with run_as in tdm/gemm/kernels.hpp");
-  }
+  constexpr std::make_integer_sequence<int, all_formats ? detail::prebuilt_objects : 1> objects;
+  if (run_if_prebuilt(checked_call(chosen, data, scratch, stream), objects)) return;
+  if constexpr (!all_formats) throw left_out(name_of(chosen.problem.inputs));
+  throw invalid_argument(
+      name_of(chosen.problem.inputs) +
+      " has no prebuilt kernels; build them with run_as in tdm/gemm/kernels.hpp");
 }
 
 template <target Chip>
@@ -94,8 +102,12 @@ void experts_library<Chip>::run(const experts_plan& chosen, const arguments& dat
                                 const routing& routes, workspace scratch, void* stream) {
   if (chosen.problem.tokens == 0) return;
   const call what = checked_call(chosen, data, routes, scratch, stream);
-  if (!detail::run_prebuilt_experts<Chip, 0>(what) && !detail::run_prebuilt_experts<Chip, 1>(what))
+  if constexpr (!all_formats) {
+    throw left_out("experts");
+  } else if (!detail::run_prebuilt_experts<Chip, 0>(what) &&
+             !detail::run_prebuilt_experts<Chip, 1>(what)) {
     throw invalid_argument("the plan was made for another device; make it with current_device()");
+  }
 }
 
 template struct library<current_target>;

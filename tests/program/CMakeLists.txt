@@ -34,3 +34,6 @@ foreach(file IN LISTS files)
   set_tests_properties(${name} PROPERTIES LABELS program TIMEOUT 900 COST 100 SKIP_RETURN_CODE 5
     ENVIRONMENT "TDM_BUILD_DIR=${PROJECT_BINARY_DIR}")
 endforeach()
+# These run a compiler or the simulator hundreds of times. `./run test` leaves them out unless asked.
+set_property(TEST program.compatibility program.compiler program.mutation program.package
+  APPEND PROPERTY LABELS slow)

@@ -140,8 +140,12 @@ HEADERS = sorted(
 
 @pytest.mark.parametrize("header", HEADERS)
 def test_a_public_header_compiles_alone(header):
-    assert first_error([*PLAIN, "-Wall", "-Werror"], f'#include "{header}"') == ""
     assert first_error(DEVICE, f'#include "{header}"') == ""
+
+
+def test_the_public_headers_compile_as_plain_cpp():
+    source = "".join(f'#include "{header}"\n' for header in HEADERS)
+    assert first_error([*PLAIN, "-Wall", "-Werror"], source) == ""
 
 
 def test_the_c_header_is_c():
