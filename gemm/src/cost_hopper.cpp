@@ -182,8 +182,10 @@ class hopper_model {
     const double crowded = resident_ > 1 && tiles_each_ == 1 ? 1 + fitted::crowding * filled : 1;
     const double unloaded =
         std::max(1 - preloads * fitted::preload_steps * std::min(t_.stages / steps_, 1.0), 0.0);
+    // With scaled inputs the matrix limit is the time to widen them, which overlap does not change.
+    const double matrix = p_.problem.inputs.scaled() ? 1 : crowded * fitted::overlapped_matrix;
     const loop_limits limits{
-        limits_.matrix * crowded * fitted::overlapped_matrix,
+        limits_.matrix * matrix,
         limits_.loads * crowded * unloaded * fitted::overlapped_loads,
         limits_.waits * unloaded * fitted::overlapped_waits,
         limits_.l2 *
