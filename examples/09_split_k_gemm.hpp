@@ -25,7 +25,6 @@ struct split_k_gemm {
   };
 
   TDM_DEVICE void operator()(storage& lds, tdm::grid_place place) const {
-    tdm::release_next_kernel();
     const int first = steps * place.rank / cluster_size;
     const int count = steps * (place.rank + 1) / cluster_size - first;
     const int column = 64 * place.index;
@@ -35,6 +34,7 @@ struct split_k_gemm {
     splits.announce();
     if (pipe.is_consumer()) splits.begin();
     pipe.overlap_previous_kernel<0>(count, overlap);
+    tdm::release_next_kernel();
 
     product sums;
     pipe.run_async(
