@@ -3,4 +3,5 @@ add_executable(host_tests
 target_link_libraries(host_tests PRIVATE tdm_harness GTest::gmock GTest::gtest_main)
 target_compile_options(host_tests PRIVATE -O0)
 set_target_properties(host_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
-gtest_discover_tests(host_tests TEST_PREFIX host. DISCOVERY_TIMEOUT 60 PROPERTIES LABELS host)
+gtest_discover_tests(host_tests TEST_PREFIX host. NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
+  PROPERTIES LABELS host)
