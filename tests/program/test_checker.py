@@ -1,6 +1,7 @@
 """The simulator's reports, traces and counts."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -169,7 +170,9 @@ def test_in_lockstep_a_race_is_reported_and_does_no_harm():
 
 def test_the_programs_own_status_passes_through():
     tdm("sim", "--", "sh", "-c", "exit 7", status=7)
-    assert "ended by signal 11" in tdm("sim", "--", "sh", "-c", "kill -SEGV $$", status=139).stderr
+    uncaught = {**os.environ, "ASAN_OPTIONS": "handle_segv=0"}
+    crash = tdm("sim", "--", "sh", "-c", "kill -SEGV $$", status=139, env=uncaught)
+    assert "ended by signal 11" in crash.stderr
     assert "signal" not in tdm("sim", "--", "sh", "-c", "exit 139", status=139).stderr
     assert "absent" in refusal("sim", "--", "./absent")
 

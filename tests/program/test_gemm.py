@@ -222,7 +222,10 @@ def test_bad_input_leaves_the_output_alone(arguments, message):
 
 @pytest.mark.skipif(Path("/dev/kfd").exists(), reason="there is an AMD card")
 def test_no_card_is_said():
-    assert "there is no gfx1250 here" in refusal("gemm", "--shape", "4x4x4", "--device", "amd")
+    # AMD's runtime never frees its list of kernels.
+    leaky = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
+    message = refusal("gemm", "--shape", "4x4x4", "--device", "amd", env=leaky)
+    assert "there is no gfx1250 here" in message
 
 
 CARD = """

@@ -165,7 +165,7 @@ int main() {
 """
 
 
-@pytest.mark.skipif(not (BUILD / "lib/libtdm_gemm_hopper.so").exists(), reason="no Hopper build")
+@pytest.mark.skipif(not CUDA, reason="no Hopper build")
 def test_both_targets_in_one_program():
     compile_hip(ONE_TARGET("on_gfx1250", "bound"), "amd.o", "-Xarch_host", "-O0")
     Path("nvidia.cu").write_text(ONE_TARGET("on_hopper", "bound.source"))
