@@ -34,12 +34,12 @@ struct split_k_gemm {
     splits.announce();
     if (pipe.is_consumer()) splits.begin();
     pipe.overlap_previous_kernel<0>(count, overlap);
-    tdm::release_next_kernel();
 
     product sums;
     pipe.run_async(
         count, [&](const b_view::buffer& w, const a_view::buffer& x) { sums.step(x, w); },
         [&] { sums.finish(); });
+    tdm::release_next_kernel();
 
     splits.send(sums, workspace + place.index * cluster_size * total::workspace_bytes,
                 pipe.is_consumer());
