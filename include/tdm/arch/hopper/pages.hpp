@@ -4,7 +4,7 @@
 // map has two dimensions that both step by a row. The box spans the inner one, which is one part
 // long: started at `part_rows - n`, it has n rows in bounds and then zeros. The outer one makes up
 // for that start, and the map begins a part ahead of the cache so that it is never negative. No
-// address ahead of the cache is read.
+// element ahead of the cache is in a box, but that address may have to be mapped: see docs/tags.md.
 #pragma once
 
 #include "tdm/detail/page_spec.hpp"
