@@ -5,12 +5,14 @@ So arguments and tensor descriptors are encoded by the very code that encodes th
 
 import functools
 import gc
+import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from unittest import mock
 
 import torch
 from triton.backends.amd import driver as amd
+from triton.compiler import ASTSource
 from triton.runtime import driver as drivers
 
 from . import _simulator, sim
@@ -95,6 +97,17 @@ def _run_once(kernel: Callable[[], Any], quantiles: Sequence[float] | None = Non
     return 0.0 if quantiles is None else [0.0] * len(quantiles)
 
 
+def _hash_with_path(source: Any, plain_hash: Callable[[Any], str] = ASTSource.hash) -> str:
+    """Triton's key for its disk cache, and the path of the kernel's file.
+
+    The binary holds that path, so findings in a moved or copied file would else name the old one.
+    """
+    return hashlib.sha256(f"{plain_hash(source)} {source.fn.file_name!r}".encode()).hexdigest()
+
+
+_caching_by_path = mock.patch.object(ASTSource, "hash", _hash_with_path)
+
+
 class Driver(amd.HIPDriver):  # type: ignore[misc]
     strict = False
     allow: frozenset[str] = frozenset()
@@ -140,8 +153,11 @@ def activate(strict: bool, allow: frozenset[str]) -> None:
     if drivers._active is not driver:
         driver.replaced = drivers._active
         drivers.set_active(driver)
+        _caching_by_path.stop()
+        _caching_by_path.start()
 
 
 def deactivate() -> None:
     if isinstance(drivers._active, Driver):
         drivers.set_active(drivers._active.replaced)
+    _caching_by_path.stop()

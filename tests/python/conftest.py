@@ -19,6 +19,13 @@ def why_no_simulator():
     return None
 
 
+@pytest.fixture(scope="session", autouse=True)
+def empty_triton_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TRITON_CACHE_DIR", str(tmp_path_factory.mktemp("triton")))
+        yield
+
+
 @pytest.fixture
 def simulator():
     if why_no_simulator():

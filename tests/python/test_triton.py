@@ -196,6 +196,21 @@ def test_a_fault_names_its_line_and_the_next_launch_works():
     gated[(1,)](x, x, torch.empty(256), 200, BLOCK=256)
 
 
+def test_a_fault_in_a_copied_file_names_the_copy(tmp_path):
+    for name in ("first.py", "second.py"):
+        script = tmp_path / name
+        script.write_text(
+            "import torch, triton, triton.language as tl\n"
+            "@triton.jit\n"
+            "def overrun(x):\n"
+            "    tl.store(x + 1, 0)\n"
+            "overrun[(1,)](torch.zeros(1))\n"
+        )
+        with pytest.raises(tdm.sim.KernelError, match=rf"{name}:4: tl.store"):
+            runpy.run_path(str(script))
+        script.unlink()
+
+
 @triton.jit
 def last_one_wins(out):
     tl.store(out, tl.program_id(0))
