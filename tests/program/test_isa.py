@@ -3,7 +3,17 @@
 from pathlib import Path
 
 import pytest
-from conftest import BUILD, GEMM_LIBRARY, ROOT, compile_hip, refusal, tdm, tdm_json
+from conftest import (
+    BUILD,
+    GEMM_LIBRARY,
+    ROOT,
+    STAND_IN,
+    compile_hip,
+    program,
+    refusal,
+    tdm,
+    tdm_json,
+)
 
 RULES = ROOT / "tests/program/kernel_rules.csv"
 
@@ -60,6 +70,46 @@ def test_the_decode_kernel_takes_at_most_7_instructions_for_a_wmma():
     producers = [loop["instructions"] / 3 for loop in kernel["loops"] if loop["tdm"] == 3]
     assert len(producers) == 2 and max(producers) <= 12.5
     assert consumer["instructions"] + sum(producers) <= 7 * 16
+
+
+GATHERING = """
+#include "pipeline/pipeline.hpp"
+#include "tdm/tdm.hpp"
+using namespace tdm;
+using view = window<int, tile<16, 64>, gather<BITS>, padding_auto>;
+using ring = pipeline::ring<pipeline::operands<view>, pipeline::stages<3>>;
+TDM_KERNEL void gathering(view::argument in, index_list<int> rows, int steps, int* out) {
+  ring pipe(shared<ring::storage>(), view(in, rows, {0, 0}).along<ALONG>());
+  pipe.run(steps, [](const view::buffer&) {});
+  pipe.run(1, [&](const view::buffer& tile) { out[lane_id()] = tile(lane_id() % 16, 0); });
+}
+int main(int, char** arguments) {
+  const int steps = std::atoi(arguments[1]), width = 2048;
+  std::vector<int> values(16 * width), order(512);
+  for (int i = 0; i < 16 * width; ++i) values[i] = i;
+  for (int i = 0; i < 512; ++i) order[i] = i * 7 % 16;
+  const device_array<int> in(values), rows(order), out(32);
+  launch(gathering, {.lds_bytes = sizeof(ring::storage)}, view::bind({in.data(), {16, width}}),
+         {rows.data(), 512}, steps, out.data());
+  return out.to_host()[9] != 15 * width + ALONG * 64 * steps;
+}
+"""
+
+
+def instructions_for_a_gathered_step(*flags):
+    built = program(GATHERING, STAND_IN, *flags)
+    few, many = (tdm_json("sim", "--summary", "--", built, n)["kernels"][0] for n in (10, 20))
+    return (sum(many["instructions"].values()) - sum(few["instructions"].values())) / 10
+
+
+@pytest.mark.parametrize("bits", [16, 32])
+def test_a_step_that_gathers_16_rows_runs_at_most_44_instructions(bits):
+    assert instructions_for_a_gathered_step(f"-DBITS={bits}", "-DALONG=1") <= 44
+
+
+@pytest.mark.parametrize("level", ["-O1", "-O2"])
+def test_a_step_that_reads_new_indices_runs_more(level):
+    assert instructions_for_a_gathered_step("-DBITS=32", "-DALONG=0", level) > 44
 
 
 def test_a_large_square_gets_the_kernel_with_the_budget_of_2():

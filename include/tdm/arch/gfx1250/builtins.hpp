@@ -4,6 +4,8 @@
 // On other AMD targets all of this compiles, and what the chip lacks traps.
 #pragma once
 
+#include <utility>
+
 #include "tdm/arch/traits.hpp"
 #include "tdm/fields.hpp"
 #include "tdm/limits.hpp"
@@ -256,6 +258,22 @@ TDM_DEVICE Vector descriptor_group(const descriptor& d, int group) {
     words[i] = d.words[group_start(group) + i];
   }
   return words;
+}
+
+template <int Group, int... Word>
+TDM_DEVICE void pin_group(descriptor& d, std::integer_sequence<int, Word...> /*all*/) {
+  constexpr int first = group_start(Group);
+  // No loop may fill this: at -O1 it would pass through memory, and no longer count as uniform.
+  vector<int, sizeof...(Word)> words{uniform(static_cast<int>(d.words[first + Word]))...};
+  TDM_DETAIL_IF_OPTIMISING(asm volatile("" : "+s"(words)));
+  ((d.words[first + Word] = words[Word]), ...);
+}
+
+/// Pins groups 0 and 1. Where scalar registers are short, clang would else keep a copy of each
+/// descriptor of a loop in vector registers.
+TDM_DEVICE void keep_in_scalar_registers(descriptor& d) {
+  pin_group<0>(d, std::make_integer_sequence<int, 4>{});
+  pin_group<1>(d, std::make_integer_sequence<int, 8>{});
 }
 
 #if defined(__gfx1250__)

@@ -127,26 +127,31 @@ class engine {
         return;
       }
     }
-    if constexpr (Spec::gathers) {
-      indices_.update(at, shape_[0]);
-      if (__builtin_expect(indices_.splits(), false)) {
-        transfer_in_runs<Way, Arrives>(at, lds, done, live);
-        return;
-      }
-    }
-    const auto send = [&](int n) TDM_INLINE {
-      descriptor d = piece<Way>(at, lds, n, live);
-      if constexpr (Spec::gathers) indices_.write_piece(d, at, n);
+    const auto send = [&](descriptor d, int n) TDM_INLINE {
       if constexpr (Arrives) {
         if (live && is_last(at, n)) set_barrier(d, arch::lds_offset(done));
       }
       arch::issue<Way, policy, Guarded>(d);
     };
-    if constexpr (all_pieces <= 8 && !can_iterate) {
-      static_for<all_pieces>(send);
+    if constexpr (Spec::gathers) {
+      indices_.update(at, shape_[0]);
+      // As a bool, this would be kept in a lane mask, and tested again for each piece.
+      const unsigned count_mask = arch::in_scalar_register(live ? ~0U : ~1U);
+      if (__builtin_expect(indices_.splits(), false))
+        transfer_in_runs<Way, Arrives>(at, lds, done, count_mask == ~0U);
+      // A second test: an `else` would cost a flag, and twice the instructions.
+      if (__builtin_expect(indices_.splits(), false)) return;
+      if constexpr (indices::in_scalars) {
+        each_from_scalars<Way>(at, lds, count_mask, send);
+      } else {
+        each_piece([&](int n) TDM_INLINE {
+          descriptor d = piece<Way>(at, lds, n, live);
+          indices_.write_from_lanes(d, at, n);
+          send(d, n);
+        });
+      }
     } else {
-      TDM_NO_UNROLL
-      for (int n = 0; n < all_pieces; ++n) send(n);
+      each_piece([&](int n) TDM_INLINE { send(piece<Way>(at, lds, n, live), n); });
     }
     // A null descriptor does not arrive.
     if (Arrives && live && at.own_rows() == 0) done->arrive();
@@ -277,6 +282,34 @@ class engine {
   }
 
 #if TDM_HIP
+  template <class Use>
+  TDM_DEVICE static void each_piece(Use use) {
+    if constexpr (all_pieces <= 8 && !can_iterate) {
+      static_for<all_pieces>(use);
+    } else {
+      TDM_NO_UNROLL
+      for (int n = 0; n < all_pieces; ++n) use(n);
+    }
+  }
+
+  /// Calls `use(descriptor, n)` for each piece of a short gather. One differs from the one before
+  /// it only in its place in LDS, its rows and its indices.
+  template <direction Way, class Use>
+  TDM_DEVICE void each_from_scalars(const place& at, unsigned lds, unsigned count_mask,
+                                    Use use) const {
+    constexpr int with_rows = group_start(1) + info(field::tile_dim1).bit / 32;
+    descriptor d = piece<Way>(at, lds, 0, true);
+    static_for<all_pieces>([&](int n) TDM_INLINE {
+      indices_.write_from_scalars(d, n, count_mask);
+      if (n > 0) {
+        d.words[1] += cut::lds_offset(n) - cut::lds_offset(n - 1);
+        d.words[with_rows] = piece<Way>(at, lds, n, true).words[with_rows];
+        arch::keep_in_scalar_registers(d);
+      }
+      use(d, n);
+    });
+  }
+
   template <direction Way, bool Arrives>
   TDM_DEVICE void transfer_in_runs(const place& at, unsigned lds, barrier* done, bool live) const {
     TDM_NO_UNROLL

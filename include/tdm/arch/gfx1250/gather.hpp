@@ -20,10 +20,11 @@ class gather_indices {
   using lanes = lane_indices<Spec, group_rows>;
   static constexpr int first_word = group_start(2);
   static constexpr int piece_words = ceil_div(piece_rows * Spec::index_bits, 32);
-  /// So few indices stay in scalar registers, where a descriptor takes them as they are.
-  static constexpr bool in_scalars = lanes::held && cut::count * piece_words <= 32;
 
  public:
+  /// So few indices stay in scalar registers, where a descriptor takes them as they are.
+  static constexpr bool in_scalars =
+      lanes::held && cut::dim == 0 && cut::count <= 8 && cut::count * piece_words <= 32;
   /// A run can start at any row only if the count towards the next gap starts there too.
   static constexpr bool can_split = piece_rows > 1 && cut::step_bytes(0) % layout::gap_period == 0;
 
@@ -86,25 +87,28 @@ class gather_indices {
     if constexpr (in_scalars) {
       static_for<cut::count>([&](int n) TDM_INLINE {
         descriptor d;
+        d.words[0] = at.own_rows() > cut::start(n, 0) ? 1 : 0;
         write_from_lanes(d, at, n);
+        first_words_[n] = arch::in_scalar_register(d.words[0]);
         TDM_UNROLL
         for (int w = 0; w < piece_words; ++w) words_[n][w] = d.words[first_word + w];
       });
     }
   }
 
-  /// Whether the pieces must be split into runs.
-  [[nodiscard]] TDM_DEVICE bool splits() const { return can_split && splits_ != 0; }
+  /// Whether the pieces must be split into runs. The optimiser cannot merge two calls.
+  [[nodiscard]] TDM_DEVICE bool splits() {
+    if constexpr (!can_split) return false;
+    splits_ = static_cast<unsigned>(arch::uniform(static_cast<int>(splits_)));
+    TDM_DETAIL_IF_OPTIMISING(asm volatile("" : "+s"(splits_)));
+    return splits_ != 0;
+  }
 
-  /// Fills in the list of the whole of piece `n`.
-  TDM_DEVICE void write_piece(descriptor& d, const place& at, int n) const {
-    if constexpr (in_scalars && cut::count <= 8) {
-      set_mode(d);
-      TDM_UNROLL
-      for (int w = 0; w < piece_words; ++w) d.words[first_word + w] = words_[n][w];
-    } else {
-      write_from_lanes(d, at, n);
-    }
+  /// Fills in the list of piece `n`, and the first word, of which `count_mask` may clear the count.
+  TDM_DEVICE void write_from_scalars(descriptor& d, int n, unsigned count_mask) const {
+    d.words[0] = first_words_[n] & count_mask;
+    TDM_UNROLL
+    for (int w = 0; w < piece_words; ++w) d.words[first_word + w] = words_[n][w];
   }
 
   /// The index of row `lane_id()` of piece `n`.
@@ -113,7 +117,7 @@ class gather_indices {
     return shuffle(lanes_.group(at, row / group_rows), (row % group_rows + lane_id()) % wave_size);
   }
 
- private:
+  /// Fills in the list of the whole of piece `n`.
   TDM_DEVICE void write_from_lanes(descriptor& d, const place& at, int n) const {
     const int row = cut::start(n, 0);
     const auto mine = static_cast<int>(lanes_.group(at, row / group_rows));
@@ -131,6 +135,8 @@ class gather_indices {
 
   lanes lanes_;
   unsigned splits_ = 0;
+  /// Of each piece: the mode, and a count of 0 if it has no rows.
+  unsigned first_words_[in_scalars ? cut::count : 1] = {};
   unsigned words_[in_scalars ? cut::count : 1][piece_words] = {};
 };
 
