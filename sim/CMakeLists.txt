@@ -11,8 +11,8 @@ add_library(tdm_simulator OBJECT
   device.cpp log.cpp
   check/barrier_checks.cpp check/checker.cpp check/deadlock.cpp check/finding.cpp
   check/global_checks.cpp check/global_history.cpp check/knowledge.cpp check/lds_checks.cpp
-  check/lds_names.cpp check/nan_tracer.cpp check/notes.cpp
-  check/multicast.cpp check/registers.cpp check/shadow.cpp check/unwritten.cpp
+  check/fresh_memory.cpp check/lds_names.cpp check/nan_bytes.cpp check/nan_tracer.cpp
+  check/notes.cpp check/multicast.cpp check/registers.cpp check/shadow.cpp check/unwritten.cpp
   decode/decoder.cpp decode/operand.cpp decode/refusals.cpp decode/registry.cpp
   estimate/costs.cpp estimate/estimate.cpp estimate/recording.cpp estimate/replay.cpp
   exec/alu.cpp exec/arithmetic.cpp exec/cluster.cpp exec/control.cpp exec/conversions.cpp

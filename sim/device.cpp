@@ -146,7 +146,13 @@ device::device() : settings_(from_environment()) {}
 
 void* device::allocate(std::uint64_t bytes) {
   const std::string name = fmt::format("allocation {}", ++allocations_);
-  return memory_.add(std::make_unique<allocation>(bytes, name)).data();
+  const allocation& added = memory_.add(std::make_unique<allocation>(bytes, name));
+  if (settings_.stop_on_nan) fresh_.add(added.address(), bytes);
+  return added.data();
+}
+
+void device::count_as_written(const void* pointer, std::uint64_t bytes) {
+  fresh_.remove(reinterpret_cast<std::uintptr_t>(pointer), bytes);
 }
 
 bool device::borrow(void* pointer, std::uint64_t bytes) {
@@ -165,6 +171,7 @@ bool device::free(void* pointer, bool borrowed) {
   if (owner == nullptr || owner->address() != address || owner->borrowed() != borrowed)
     return false;
   checker_.forget(*owner);
+  fresh_.remove(address, owner->size());
   memory_.remove(*owner);
   return true;
 }
@@ -209,6 +216,7 @@ void device::enqueue(launch_shape& work, int stream) {
 }
 
 void device::note_copy(const copy_request& copy, int stream) {
+  count_as_written(copy.to, copy.bytes);
   const auto work = std::make_shared<launch_shape>();
   work->call = fmt::format("{} on stream {}", copy.call, stream);
   enqueue(*work, stream);
@@ -251,6 +259,7 @@ bool device::launch(const launch_request& request, int stream) {
                       block.address(),
                       block.address() + packet,
                       settings_.check && shape->lds_bytes != 0 ? &journal : nullptr};
+  if (settings_.stop_on_nan) running.fresh_global = &fresh_;
   launch_results results = run_launch(running);
   const bool finished = results.finished;
   running.printed.write();

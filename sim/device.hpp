@@ -44,6 +44,8 @@ class device {
   address_space& memory() { return memory_; }
   /// Throws `std::bad_alloc`.
   void* allocate(std::uint64_t bytes);
+  /// For memory that the host may write unseen. `stop_on_nan` then takes none of it for fresh.
+  void count_as_written(const void* pointer, std::uint64_t bytes);
   /// Lets kernels use memory that the host owns. False if it is in use already.
   bool borrow(void* pointer, std::uint64_t bytes);
   /// Ends either of the two. False if no such memory starts there.
@@ -93,6 +95,7 @@ class device {
 
   options settings_;
   address_space memory_;
+  fresh_memory fresh_;
   reporter findings_{settings_.allowed};
   global_history checker_{findings_};
   void (*listener_)(const char* line) = nullptr;

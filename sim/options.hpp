@@ -45,7 +45,7 @@ struct options {
   /// Waves take short turns. By default each runs far ahead of the others, so that a race does
   /// harm.
   bool lockstep = false;
-  bool stop_on_nan = false;  ///< Where a NaN or unwritten LDS is first stored. It needs `check`.
+  bool stop_on_nan = false;  ///< Where a NaN or an unwritten value is stored. It needs `check`.
   bool count_conflicts = false;
   bool trace = false;
   bool record_descriptors = false;

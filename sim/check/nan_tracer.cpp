@@ -9,8 +9,6 @@
 
 namespace tdm::sim {
 
-enum class number_format : std::uint8_t { other, f16, bf16, f32, f64 };
-
 namespace {
 
 std::uint16_t half_of(std::uint32_t word, int half) { return word >> (16 * half); }
@@ -36,15 +34,6 @@ bool mentions(std::string_view text, std::initializer_list<std::string_view> wor
 }
 
 }  // namespace
-
-struct nan_tracer::formats {
-  number_format result = number_format::other;
-  number_format source = number_format::other;
-  halves results = halves::both;  ///< Where a result of 16 bits goes.
-  bool crosses_lanes = false;
-  bool keeps_halves = false;  ///< It moves or selects whole registers.
-  bool product = false;       ///< A WMMA with 16 x 16 sums in f32.
-};
 
 nan_tracer::formats nan_tracer::formats_of(const instruction& now, std::size_t result) {
   std::string_view text = now.code.text;
@@ -75,6 +64,7 @@ nan_tracer::formats nan_tracer::formats_of(const instruction& now, std::size_t r
   }
   // The sources of these differ in format, and every NaN has the bits of one in f16.
   if (mentions(name, {"_mix"})) types.source = number_format::f16;
+  find_narrowing(now, types);
   return types;
 }
 
@@ -90,6 +80,7 @@ nan_tracer::nan_tracer(cluster& of)
 
 void nan_tracer::before(wave& w) {
   sources_.clear();
+  byte_sources_.clear();
   loaded_ = false;
   const wave_marks& own = waves_[w.rank];
   for (const register_range& range : w.at->reads) {
@@ -102,8 +93,10 @@ void nan_tracer::before(wave& w) {
       };
       const std::size_t number = range.first + word + (range.vector ? bank_of(w, range.bank) : 0);
       if (!range.vector && number < scalar::count) note(own.scalars[number], w.sgprs[number], -1);
-      for (int lane = 0; range.vector && number < w.vgprs.size() && lane < lane_count; ++lane)
+      for (int lane = 0; range.vector && number < w.vgprs.size() && lane < lane_count; ++lane) {
         note(own.vectors[number][lane], w.vgprs[number][lane], lane);
+        if (!bytes_.empty()) note_bytes(w, number, lane);
+      }
     }
   }
 }
@@ -129,6 +122,8 @@ void nan_tracer::after(wave& w) {
       for_each_lane(written, [&](int lane) {
         mark_word(w, types, word, lane, w.vgprs[number][lane], range.part,
                   own.vectors[number][lane]);
+        if (!bytes_.empty() || types.narrowed != 0)
+          mark_bytes(w, types, number, word, lane, range.part);
       });
     }
   }
@@ -188,6 +183,9 @@ nan_tracer::trail nan_tracer::computed(const wave& w, const formats& types, int 
     if (!suspect && is_top(format, each.word, each.half) && is_nan_half(format, each.marked.bits))
       suspect = each.marked.history;
   }
+  for (const auto& [marked, from_lane] : byte_sources_) {
+    if (!suspect && (types.crosses_lanes || from_lane == lane)) return marked.history;
+  }
   return std::make_shared<step>(step{suspect ? step::kind::computed : step::kind::made, w.here(),
                                      static_cast<std::uint64_t>(std::max(lane, 0)), suspect});
 }
@@ -195,17 +193,29 @@ nan_tracer::trail nan_tracer::computed(const wave& w, const formats& types, int 
 void nan_tracer::access(wave& w, const memory_operation& op, std::uint32_t mask,
                         const lanes<std::uint64_t>& addresses, std::uint64_t space) {
   const bool loads = op.kind == access_kind::read;
-  // Elements of 8 bits and less are not followed, and `after` clears the marks of their registers.
-  if (loads && (op.bytes < 2 || (op.transposed_bits != 0 && op.transposed_bits != 16))) return;
+  // Transposed elements of 8 bits and less are not followed, and `after` clears their marks.
+  if (loads && op.transposed_bits != 0 && op.transposed_bits != 16) return;
   loaded_ = loads;
   for_each_lane(mask, [&](int lane) {
     loads ? load(w, op, lane, addresses[lane], space) : store(w, op, lane, addresses[lane], space);
+    if (!bytes_.empty() || op.bytes == 1) access_bytes(w, op, lane, addresses[lane], space);
   });
+}
+
+nan_tracer::trail nan_tracer::loaded(const wave& w, const site& where, std::uint64_t address,
+                                     int bytes) {
+  const bool fresh = w.home.owner.fresh_global->holds(address, bytes);
+  return std::make_shared<step>(
+      step{fresh ? step::kind::unwritten_global : step::kind::global_load, where, address});
 }
 
 void nan_tracer::load(wave& w, const memory_operation& op, int lane, std::uint64_t address,
                       std::uint64_t space) {
   wave_marks& own = waves_[w.rank];
+  for (int half = 0; op.bytes == 1 && half < 2; ++half) {
+    if ((static_cast<int>(op.part) >> half & 1) != 0)
+      own.vectors[op.result.index + bank_of(w, op.result.bank)][lane][half] = {};
+  }
   for (int n = 0; n < static_cast<int>(op.bytes) / 2; ++n, address += 2) {
     const bool transposed = op.transposed_bits != 0;
     const int to_lane = transposed ? lane / 8 * 8 + n : lane;
@@ -215,7 +225,7 @@ void nan_tracer::load(wave& w, const memory_operation& op, int lane, std::uint64
     if (!looks_like_nan(bits)) {
       // Most values end here.
     } else if (space == 0) {
-      history = std::make_shared<step>(step{step::kind::global_load, w.here(), address});
+      history = loaded(w, w.here(), address, 2);
     } else if (space == scratch_aperture) {
       const mark& stored = own.scratch[address * lane_count + lane];
       if (stored.bits == bits) history = stored.history;
@@ -257,16 +267,14 @@ void nan_tracer::landed(const wave& w, const pending_transfer& transfer) {
   site where = w.here();
   where.at = transfer.at;
   for (const copy_run& run : transfer.runs) {
+    if (!bytes_.empty()) land_bytes(w, run, transfer.way, where);
     for (std::uint32_t at = run.lds / 2 * 2; at < run.lds + run.bytes; at += 2) {
       std::uint16_t bits = 0;
       std::memcpy(&bits, &w.group.lds[at], std::min<std::size_t>(2, w.group.lds.size() - at));
       mark& stored = lds_[w.group.rank][at / 2];
       const std::uint64_t address = reinterpret_cast<std::uintptr_t>(run.global) + at - run.lds;
       if (transfer.way == direction::load) {
-        stored = {looks_like_nan(bits)
-                      ? std::make_shared<step>(step{step::kind::global_load, where, address})
-                      : nullptr,
-                  bits};
+        stored = {looks_like_nan(bits) ? loaded(w, where, address, 2) : nullptr, bits};
       } else if (stored.bits == bits && stored.history == never_written_) {
         stop_if_certain(w, std::make_shared<step>(step{step::kind::unwritten, where, at}), where,
                         address);
@@ -282,15 +290,12 @@ site nan_tracer::explained(const wave& w, const step& one) {
   const address_space& memory = *w.home.owner.memory;
   const auto in_lds = [&] { return w.home.checks->names_of(w).describe({one.address, 2}); };
   switch (one.is) {
-    case step::kind::global_load: {
+    case step::kind::global_load:
       where.what = "loads it from " + memory.describe(one.address);
-      const allocation* const from = memory.find(one.address, 2);
-      const unsigned char* const bytes =
-          from == nullptr ? nullptr : from->data() + (one.address - from->address());
-      if (bytes != nullptr && bytes[0] == poison_byte && bytes[1] == poison_byte)
-        where.what += "; fresh memory has these bits, so perhaps nothing wrote there";
       break;
-    }
+    case step::kind::unwritten_global:
+      where.what = "loads it from " + memory.describe(one.address) + "; nothing has written there";
+      break;
     case step::kind::scalar_load: where.what = "loads it from global memory or an argument"; break;
     case step::kind::lds_read: where.what = "reads it from " + in_lds(); break;
     case step::kind::unwritten:
@@ -318,13 +323,14 @@ void nan_tracer::stop_if_certain(const wave& w, const trail& history, site where
       "mask the element before it is used, or mend what left it there: 0 times a NaN is a NaN"};
   for (const step* one = history.get(); one != nullptr; one = one->earlier.get())
     found.sites.insert(found.sites.begin(), explained(w, *one));
-  if (history->is == step::kind::unwritten) {
-    found.message = "a value from unwritten LDS is stored to global memory";
+  if (history->is_unwritten()) {
+    found.message = fmt::format("a value from unwritten {} is stored to global memory",
+                                history->is == step::kind::unwritten ? "LDS" : "memory");
     found.fix = "write or load these bytes first, or mask what comes of them";
   } else if (history->is == step::kind::made) {
     found.fix =
         "look there for infinity minus infinity, 0 times infinity, 0 / 0, the root or logarithm of "
-        "a negative number, or an operand of 8 bits that is a NaN";
+        "a negative number, an operand of 8 bits that is a NaN, or a number too large for FP8";
   }
   if (!findings.allows(found)) throw stop{std::move(found)};
   findings.add(std::move(found));

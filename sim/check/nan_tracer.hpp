@@ -1,17 +1,21 @@
-// Follows NaNs and unwritten LDS through one cluster, and stops where one is stored to global
+// Follows NaNs and unwritten values through one cluster, and stops where one is stored to global
 // memory.
 //
 // Registers and memory have no type, and -1 has the bits of a NaN. So a loaded value that only
 // looks like one is a suspect, and counts as a NaN once a floating-point instruction has made one
 // of it. Marks sit on halves of 16 bits: the whole of an f16 or a bf16, or the top of a wider
-// number. Other instructions pass a mark on where they copy its bits.
+// number. Other instructions pass a mark on where they copy its bits. Values of 8 bits have marks
+// of their own, in nan_bytes.cpp.
 #pragma once
 
+#include <bitset>
 #include <unordered_map>
 
 #include "sim/exec/lane_memory.hpp"
 
 namespace tdm::sim {
+
+enum class number_format : std::uint8_t { other, f16, bf16, f32, f64 };
 
 class nan_tracer {
  public:
@@ -35,6 +39,7 @@ class nan_tracer {
       scalar_load,
       lds_read,
       unwritten,
+      unwritten_global,
       made,
       computed
     };
@@ -44,6 +49,9 @@ class nan_tracer {
     std::shared_ptr<const step> earlier{};
 
     [[nodiscard]] bool is_certain() const { return is >= kind::unwritten; }
+    [[nodiscard]] bool is_unwritten() const {
+      return is == kind::unwritten || is == kind::unwritten_global;
+    }
   };
   using trail = std::shared_ptr<const step>;
 
@@ -69,7 +77,16 @@ class nan_tracer {
   };
 
   /// The float formats of an instruction's results and of its sources, from its mnemonic.
-  struct formats;
+  struct formats {
+    number_format result = number_format::other;
+    number_format source = number_format::other;
+    halves results = halves::both;  ///< Where a result of 16 bits goes.
+    bool crosses_lanes = false;
+    bool keeps_halves = false;     ///< It moves or selects whole registers.
+    bool product = false;          ///< A WMMA with 16 x 16 sums in f32.
+    unsigned narrowed = 0;         ///< A bit for each byte of a result that it converts to 8 bits.
+    std::bitset<256> narrow_nans;  ///< Their codes for NaN.
+  };
   static formats formats_of(const instruction& now, std::size_t result);
 
   void mark_word(const wave& w, const formats& types, int word, int lane, std::uint32_t value,
@@ -80,15 +97,32 @@ class nan_tracer {
             std::uint64_t space);
   void store(wave& w, const memory_operation& op, int lane, std::uint64_t address,
              std::uint64_t space);
+  /// Of a value that looks like a NaN, and has just been loaded from global memory.
+  [[nodiscard]] static trail loaded(const wave& w, const site& where, std::uint64_t address,
+                                    int bytes);
   static void stop_if_certain(const wave& w, const trail& history, site where,
                               std::uint64_t address);
   [[nodiscard]] static site explained(const wave& w, const step& one);
+
+  // The same for values of 8 bits.
+  static void find_narrowing(const instruction& now, formats& types);
+  void note_bytes(const wave& w, std::size_t number, int lane);
+  void mark_bytes(const wave& w, const formats& types, std::size_t number, int word, int lane,
+                  halves part);
+  void access_bytes(wave& w, const memory_operation& op, int lane, std::uint64_t address,
+                    std::uint64_t space);
+  void land_bytes(const wave& w, const copy_run& run, direction way, const site& where);
+  [[nodiscard]] trail byte_at(std::uint64_t place, unsigned bits) const;
+  void set_byte(std::uint64_t place, trail history, unsigned bits);
 
   std::vector<wave_marks> waves_;
   std::vector<std::vector<mark>> lds_;  ///< By workgroup.
   /// Stands in LDS until something is written there.
   trail never_written_ = std::make_shared<step>(step{step::kind::unwritten, {}});
   std::vector<source> sources_;
+  /// Bytes that are certain to be a NaN or unwritten. They are few, so a map holds all places.
+  std::unordered_map<std::uint64_t, mark> bytes_;
+  std::vector<std::pair<mark, int>> byte_sources_;  ///< With their lanes.
   bool loaded_ = false;  ///< `access` has marked the current instruction's results.
 };
 

@@ -320,8 +320,10 @@ unsigned char* global_bytes(wave& w, std::uint64_t address, std::uint64_t bytes,
 }
 
 void will_write(wave& w, const unsigned char* place, std::uint64_t bytes) {
-  if (write_journal* const journal = w.home.owner.journal)
-    journal->save(*w.home.owner.memory, reinterpret_cast<std::uintptr_t>(place), bytes);
+  const launch& running = w.home.owner;
+  const auto address = reinterpret_cast<std::uintptr_t>(place);
+  if (running.journal != nullptr) running.journal->save(*running.memory, address, bytes);
+  if (running.fresh_global != nullptr) running.fresh_global->remove(address, bytes);
 }
 
 void define_global_memory(registry& table) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "sim/check/finding.hpp"
+#include "sim/check/fresh_memory.hpp"
 #include "sim/check/printed_text.hpp"
 #include "sim/estimate/estimate.hpp"
 #include "sim/exec/program.hpp"
@@ -119,6 +120,7 @@ struct launch {
   std::uint64_t dispatch_packet = 0;
   write_journal* journal = nullptr;  ///< Null if the launch will not be run again.
   lds_contents fresh_lds = lds_contents::poison;
+  fresh_memory* fresh_global = nullptr;  ///< Kept only for `stop_on_nan`.
   /// Held across a write or a scoped read, so that its effect and its check are one step.
   std::mutex coherence{};
   std::mutex unwritten_mutex{};

@@ -69,8 +69,10 @@ hipError_t hipMalloc(void** pointer, std::size_t bytes) {
 hipError_t hipHostMalloc(void** pointer, std::size_t bytes, unsigned /*flags*/) {
   return call([&](runtime& r) {
     const hipError_t status = hipMalloc(pointer, bytes);
-    if (status == hipSuccess && bytes != 0)
+    if (status == hipSuccess && bytes != 0) {
       r.pinned.add(*r.chip.memory().find(reinterpret_cast<std::uintptr_t>(*pointer), bytes));
+      r.chip.count_as_written(*pointer, bytes);
+    }
     return status;
   });
 }

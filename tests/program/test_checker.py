@@ -107,8 +107,23 @@ def test_a_stored_nan_is_traced_to_where_it_came_from():
     made, stored = report("nan-stored.made")["findings"][0]["sites"]
     assert "score - peak" in source_line(made)
     assert "async_store" in source_line(stored)
-    assert "perhaps nothing wrote there" in steps("nan-stored.fresh")[0]
+
+
+def test_an_unwritten_value_is_traced_through_plain_copies():
+    assert "nothing has written there" in steps("nan-stored.fresh")[0]
     assert steps("nan-stored.unwritten")[0].startswith("reads LDS bytes 28 to 29, which nothing")
+    for name, source, target in (("copied", 10, 138), ("copied-bytes", 5, 69)):
+        loaded, stored = steps(f"nan-stored.{name}")
+        assert f"offset {source} of allocation 2" in loaded and "nothing has written" in loaded
+        assert f"offset {target} of allocation 2" in stored
+
+
+def test_a_nan_is_traced_into_8_bits():
+    loaded, *_, stored = steps("nan-stored.fp8")
+    assert f"offset {2 * (3 * 32 + 2)} of allocation 1" in loaded
+    assert f"offset {3 * 16 + 2} of allocation 2" in stored
+    made, stored = steps("nan-stored.overflow")
+    assert made == "makes it in lane 9" and "offset 9 of allocation 2" in stored
 
 
 def test_a_stored_nan_is_a_fault_only_on_request():

@@ -54,6 +54,45 @@ TDM_KERNEL void nan_from_fresh_memory(bool mended, const bf16* in, bf16* out) {
   out[lane_id()] = convert<bf16>(float((mended ? in : out + 64)[lane_id()]) + 1);
 }
 
+/// The mended twin copies what it has set to the very bits of fresh memory.
+TDM_KERNEL void fresh_memory_is_copied(bool mended, const bf16* /*in*/, bf16* out) {
+  using rows = window<bf16, tile<1, 32>>;
+  if (mended || lane_id() != 5) out[lane_id()] = __builtin_bit_cast(bf16, std::uint16_t{0xffff});
+  fence_device();
+  auto& tile = shared<rows::buffer>();
+  rows({out, {1, 32}}).async_load(tile);
+  wait_transfers<0>();
+  rows({out + 64, {1, 32}}).async_store(tile);
+  wait_stores();
+}
+
+TDM_KERNEL void fresh_bytes_are_copied(bool mended, const bf16* /*in*/, bf16* out) {
+  auto* const bytes = reinterpret_cast<volatile std::uint8_t*>(out);
+  if (mended || lane_id() != 5) bytes[lane_id()] = 0xff;
+  bytes[64 + lane_id()] = bytes[lane_id()];
+}
+
+/// The NaN at row 3, column 2 goes through LDS. The mended twin overwrites it there, with a
+/// constant of the same bits.
+TDM_KERNEL void nan_in_8_bits(bool mended, const bf16* in, bf16* out) {
+  using rows = window<fp8_e4m3, tile<16, 16>>;
+  const auto narrow = convert<fp8_e4m3>(convert<float>(load<16, 16>(tensor{in, {16, 16}, {32}})));
+  auto& tile = shared<rows::buffer>();
+  store(tile, narrow);
+  sync_workgroup();
+  if (mended && lane_id() == 0) tile(3, 2) = __builtin_bit_cast(fp8_e4m3, std::uint8_t{0x7f});
+  fence_lds();
+  rows({reinterpret_cast<fp8_e4m3*>(out), {16, 16}}).async_store(tile);
+  wait_stores();
+}
+
+/// Without saturation, the chip's own conversion makes a NaN of anything above 464.
+TDM_KERNEL void too_large_for_8_bits(bool mended, const bf16* in, bf16* out) {
+  const float value = float(in[lane_id()]) * (mended || lane_id() != 9 ? 448 : 500);
+  reinterpret_cast<std::uint8_t*>(out)[lane_id()] =
+      __builtin_amdgcn_cvt_pk_fp8_f32(1, value, 0, false) >> 8;
+}
+
 /// The mended twin stores -1, which has the bits of fresh memory and of a NaN.
 TDM_KERNEL void unwritten_is_stored(bool mended, int* memory) {
   auto& tile = shared<row::buffer>();
@@ -94,6 +133,10 @@ hazard_list value_hazards() {
   return {{"nan-stored", on_matrices(nan_in_a_product)},
           {"nan-stored.made", on_matrices(nan_from_infinities)},
           {"nan-stored.fresh", on_matrices(nan_from_fresh_memory)},
+          {"nan-stored.copied", on_matrices(fresh_memory_is_copied)},
+          {"nan-stored.copied-bytes", on_matrices(fresh_bytes_are_copied)},
+          {"nan-stored.fp8", on_matrices(nan_in_8_bits)},
+          {"nan-stored.overflow", on_matrices(too_large_for_8_bits)},
           {"nan-stored.unwritten", launching(unwritten_is_stored)},
           {"assertion", launching(failed_assertion)},
           {"assertion.past-the-tile", on_matrices(past_the_last_row)},

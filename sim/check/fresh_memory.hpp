@@ -1,0 +1,26 @@
+// The global memory that nothing has written since it was allocated. Any thread may call it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+
+namespace tdm::sim {
+
+class fresh_memory {
+ public:
+  fresh_memory();
+  ~fresh_memory();
+
+  void add(std::uint64_t address, std::uint64_t bytes);
+  void remove(std::uint64_t address, std::uint64_t bytes);
+  /// Whether all of these bytes are fresh.
+  [[nodiscard]] bool holds(std::uint64_t address, std::uint64_t bytes) const;
+
+ private:
+  struct ranges;
+  std::unique_ptr<ranges> ranges_;
+  mutable std::mutex mutex_;
+};
+
+}  // namespace tdm::sim

@@ -1,0 +1,129 @@
+// The NaN tracer's marks on values of 8 bits: what a conversion to FP8 or BF8 has made a NaN, and
+// unwritten bytes that are loaded one at a time. Integers often have such bits, so no byte is a
+// mere suspect.
+#include <algorithm>
+
+#include "sim/check/nan_tracer.hpp"
+
+namespace tdm::sim {
+namespace {
+
+// The keys of places. The top bits tell the three kinds apart.
+std::uint64_t in_register(const wave& w, std::size_t number, int lane, int byte) {
+  return std::uint64_t{1} << 62 | std::uint64_t(w.rank) << 40 | number << 7 | lane << 2 | byte;
+}
+std::uint64_t in_lds(const wave& w, std::uint64_t address) {
+  return std::uint64_t{2} << 62 | std::uint64_t(w.group.rank) << 40 | address;
+}
+std::uint64_t in_scratch(const wave& w, int lane, std::uint64_t address) {
+  return std::uint64_t{3} << 62 | std::uint64_t(w.rank) << 40 | address << 5 | lane;
+}
+
+unsigned byte_of(std::uint32_t word, int byte) { return word >> (8 * byte) & 0xff; }
+
+bool is_in(halves part, int byte) { return (static_cast<int>(part) >> (byte / 2) & 1) != 0; }
+
+}  // namespace
+
+nan_tracer::trail nan_tracer::byte_at(std::uint64_t place, unsigned bits) const {
+  const auto found = bytes_.find(place);
+  return found != bytes_.end() && found->second.bits == bits ? found->second.history : nullptr;
+}
+
+void nan_tracer::set_byte(std::uint64_t place, trail history, unsigned bits) {
+  if (history) {
+    bytes_[place] = {std::move(history), static_cast<std::uint16_t>(bits)};
+  } else {
+    bytes_.erase(place);
+  }
+}
+
+void nan_tracer::find_narrowing(const instruction& now, formats& types) {
+  const std::string& name = now.code.parsed.mnemonic;
+  const std::string_view text = now.code.text;
+  const bool to_bf8 = name.find("_bf8_") != name.npos;
+  if (!name.starts_with("v_cvt_") || (!to_bf8 && name.find("_fp8_") == name.npos) ||
+      types.result != number_format::other)
+    return;
+  constexpr std::string_view selector = "byte_sel:";
+  const std::size_t at = text.find(selector);
+  const int selected = at == text.npos ? 0 : text[at + selector.size()] - '0';
+  types.narrowed = name.find("_pk") != name.npos ? 0xf : 1U << selected;
+  // With `clamp` the result is an E5M3 scale, which has no sign.
+  const bool has_sign = to_bf8 || text.find(" clamp") == text.npos;
+  for (unsigned code = to_bf8 ? 0x7d : 0x7f; code <= 0x7f; ++code)
+    types.narrow_nans.set(code, has_sign).set(code | 0x80);
+}
+
+void nan_tracer::note_bytes(const wave& w, std::size_t number, int lane) {
+  for (int byte = 0; byte < 4; ++byte) {
+    const unsigned bits = byte_of(w.vgprs[number][lane], byte);
+    if (trail history = byte_at(in_register(w, number, lane, byte), bits))
+      byte_sources_.emplace_back(mark{std::move(history), static_cast<std::uint16_t>(bits)}, lane);
+  }
+}
+
+void nan_tracer::mark_bytes(const wave& w, const formats& types, std::size_t number, int word,
+                            int lane, halves part) {
+  for (int byte = 0; byte < 4; ++byte) {
+    if (!is_in(part, byte)) continue;
+    const unsigned bits = byte_of(w.vgprs[number][lane], byte);
+    trail history;
+    if ((types.narrowed >> byte & 1) != 0) {
+      if (types.narrow_nans[bits]) history = computed(w, types, word, lane);
+    } else if (types.result == number_format::other) {
+      const auto same = std::ranges::find_if(byte_sources_, [&](const auto& each) {
+        return each.first.bits == bits && (types.crosses_lanes || each.second == lane);
+      });
+      if (same != byte_sources_.end()) history = same->first.history;
+    }
+    set_byte(in_register(w, number, lane, byte), std::move(history), bits);
+  }
+}
+
+void nan_tracer::access_bytes(wave& w, const memory_operation& op, int lane, std::uint64_t address,
+                              std::uint64_t space) {
+  const bool loads = op.kind == access_kind::read;
+  const operand& held = loads ? op.result : op.data;
+  if (held.is != operand::kind::vector) return;
+  const std::size_t first = held.index + w.banks[static_cast<int>(held.bank)];
+  for (int byte = 0; loads && byte < 4; ++byte) {
+    if (is_in(op.part, byte)) bytes_.erase(in_register(w, first, lane, byte));
+  }
+  for (int n = 0; n < static_cast<int>(op.bytes); ++n, ++address) {
+    const int at = n + (op.part == halves::high ? 2 : 0);
+    const unsigned bits = byte_of(w.vgprs[first + at / 4][lane], at % 4);
+    const std::uint64_t own = in_register(w, first + at / 4, lane, at % 4);
+    const std::uint64_t other =
+        space == scratch_aperture ? in_scratch(w, lane, address) : in_lds(w, address);
+    if (!loads) {
+      trail history = byte_at(own, bits);
+      space == 0 ? stop_if_certain(w, history, w.here(), address)
+                 : set_byte(other, std::move(history), bits);
+      continue;
+    }
+    trail history = space == 0 || op.transposed_bits != 0 ? nullptr : byte_at(other, bits);
+    if (!history && op.bytes == 1 && bits == poison_byte && space != scratch_aperture) {
+      history =
+          space == 0 ? loaded(w, w.here(), address, 1) : lds_[w.group.rank][address / 2].history;
+      if (history == never_written_)
+        history = std::make_shared<step>(step{step::kind::unwritten, w.here(), address});
+      if (history && !history->is_unwritten()) history = nullptr;
+    }
+    set_byte(own, std::move(history), bits);
+  }
+}
+
+void nan_tracer::land_bytes(const wave& w, const copy_run& run, direction way, const site& where) {
+  for (std::uint32_t n = 0; n < run.bytes; ++n) {
+    const std::uint64_t place = in_lds(w, run.lds + n);
+    if (way == direction::load) {
+      bytes_.erase(place);
+    } else {
+      stop_if_certain(w, byte_at(place, w.group.lds[run.lds + n]), where,
+                      reinterpret_cast<std::uintptr_t>(run.global) + n);
+    }
+  }
+}
+
+}  // namespace tdm::sim
