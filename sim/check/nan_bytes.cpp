@@ -2,6 +2,7 @@
 // unwritten bytes that are loaded one at a time. Integers often have such bits, so no byte is a
 // mere suspect.
 #include <algorithm>
+#include <cmath>
 
 #include "sim/check/nan_tracer.hpp"
 
@@ -39,20 +40,19 @@ void nan_tracer::set_byte(std::uint64_t place, trail history, unsigned bits) {
 }
 
 void nan_tracer::find_narrowing(const instruction& now, formats& types) {
-  const std::string& name = now.code.parsed.mnemonic;
-  const std::string_view text = now.code.text;
-  const bool to_bf8 = name.find("_bf8_") != name.npos;
-  if (!name.starts_with("v_cvt_") || (!to_bf8 && name.find("_fp8_") == name.npos) ||
-      types.result != number_format::other)
+  const assembly& text = now.code.parsed;
+  const auto names = [&](std::string_view part) {
+    return text.mnemonic.find(part) != std::string::npos;
+  };
+  if (!text.mnemonic.starts_with("v_cvt_") || types.result != number_format::other) return;
+  if (names("_bf8_")) {
+    types.narrow = &bf8_format;
+  } else if (names("_fp8_")) {
+    types.narrow = text.has("clamp") ? &e5m3_format : &fp8_format;
+  } else {
     return;
-  constexpr std::string_view selector = "byte_sel:";
-  const std::size_t at = text.find(selector);
-  const int selected = at == text.npos ? 0 : text[at + selector.size()] - '0';
-  types.narrowed = name.find("_pk") != name.npos ? 0xf : 1U << selected;
-  // With `clamp` the result is an E5M3 scale, which has no sign.
-  const bool has_sign = to_bf8 || text.find(" clamp") == text.npos;
-  for (unsigned code = to_bf8 ? 0x7d : 0x7f; code <= 0x7f; ++code)
-    types.narrow_nans.set(code, has_sign).set(code | 0x80);
+  }
+  types.narrowed = names("_pk") ? 0xf : 1U << text.number("byte_sel");
 }
 
 void nan_tracer::note_bytes(const wave& w, std::size_t number, int lane) {
@@ -70,7 +70,7 @@ void nan_tracer::mark_bytes(const wave& w, const formats& types, std::size_t num
     const unsigned bits = byte_of(w.vgprs[number][lane], byte);
     trail history;
     if ((types.narrowed >> byte & 1) != 0) {
-      if (types.narrow_nans[bits]) history = computed(w, types, word, lane);
+      if (std::isnan(types.narrow->decode(bits))) history = computed(w, types, word, lane);
     } else if (types.result == number_format::other) {
       const auto same = std::ranges::find_if(byte_sources_, [&](const auto& each) {
         return each.first.bits == bits && (types.crosses_lanes || each.second == lane);
@@ -86,7 +86,7 @@ void nan_tracer::access_bytes(wave& w, const memory_operation& op, int lane, std
   const bool loads = op.kind == access_kind::read;
   const operand& held = loads ? op.result : op.data;
   if (held.is != operand::kind::vector) return;
-  const std::size_t first = held.index + w.banks[static_cast<int>(held.bank)];
+  const std::size_t first = held.index + w.bank_of(held.bank);
   for (int byte = 0; loads && byte < 4; ++byte) {
     if (is_in(op.part, byte)) bytes_.erase(in_register(w, first, lane, byte));
   }

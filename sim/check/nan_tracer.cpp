@@ -27,8 +27,6 @@ bool is_top(number_format format, int word, int half) {
   return format != number_format::f32 || half == 1;
 }
 
-std::size_t bank_of(const wave& w, role bank) { return w.banks[static_cast<int>(bank)]; }
-
 bool mentions(std::string_view text, std::initializer_list<std::string_view> words) {
   return std::ranges::any_of(words, [&](auto word) { return text.find(word) != text.npos; });
 }
@@ -91,7 +89,7 @@ void nan_tracer::before(wave& w) {
             sources_.push_back({marks[half], range.bank, word, lane, half});
         }
       };
-      const std::size_t number = range.first + word + (range.vector ? bank_of(w, range.bank) : 0);
+      const std::size_t number = range.first + word + (range.vector ? w.bank_of(range.bank) : 0);
       if (!range.vector && number < scalar::count) note(own.scalars[number], w.sgprs[number], -1);
       for (int lane = 0; range.vector && number < w.vgprs.size() && lane < lane_count; ++lane) {
         note(own.vectors[number][lane], w.vgprs[number][lane], lane);
@@ -115,7 +113,7 @@ void nan_tracer::after(wave& w) {
     if (!range.vector && w.at->kind != instruction_kind::scalar)
       types.result = number_format::other;
     for (int word = 0; word < range.count; ++word) {
-      const std::size_t number = range.first + word + (range.vector ? bank_of(w, range.bank) : 0);
+      const std::size_t number = range.first + word + (range.vector ? w.bank_of(range.bank) : 0);
       if (!range.vector && number < scalar::count)
         mark_word(w, types, word, -1, w.sgprs[number], halves::both, own.scalars[number]);
       if (!range.vector || number >= w.vgprs.size()) continue;
@@ -214,7 +212,7 @@ void nan_tracer::load(wave& w, const memory_operation& op, int lane, std::uint64
   wave_marks& own = waves_[w.rank];
   for (int half = 0; op.bytes == 1 && half < 2; ++half) {
     if ((static_cast<int>(op.part) >> half & 1) != 0)
-      own.vectors[op.result.index + bank_of(w, op.result.bank)][lane][half] = {};
+      own.vectors[op.result.index + w.bank_of(op.result.bank)][lane][half] = {};
   }
   for (int n = 0; n < static_cast<int>(op.bytes) / 2; ++n, address += 2) {
     const bool transposed = op.transposed_bits != 0;
@@ -238,7 +236,7 @@ void nan_tracer::load(wave& w, const memory_operation& op, int lane, std::uint64
       history = std::make_shared<step>(step{step::kind::lds_read, w.here(), address,
                                             stored.bits == bits ? stored.history : nullptr});
     }
-    const std::size_t number = op.result.index + place / 2 + bank_of(w, op.result.bank);
+    const std::size_t number = op.result.index + place / 2 + w.bank_of(op.result.bank);
     own.vectors[number][to_lane][place % 2] = {std::move(history), bits};
   }
 }
@@ -250,8 +248,7 @@ void nan_tracer::store(wave& w, const memory_operation& op, int lane, std::uint6
   for (int n = 0; n < static_cast<int>(op.bytes + 1) / 2; ++n, address += 2) {
     const int place = n + (op.part == halves::high ? 1 : 0);
     const std::uint16_t bits = half_of(w.vgpr(op.data, place / 2)[lane], place % 2);
-    mark stored =
-        own.vectors[op.data.index + place / 2 + bank_of(w, op.data.bank)][lane][place % 2];
+    mark stored = own.vectors[op.data.index + place / 2 + w.bank_of(op.data.bank)][lane][place % 2];
     if (stored.bits != bits || op.bytes < 2) stored = {};
     if (space == 0) {
       stop_if_certain(w, stored.history, w.here(), address);

@@ -8,9 +8,9 @@
 // of their own, in nan_bytes.cpp.
 #pragma once
 
-#include <bitset>
 #include <unordered_map>
 
+#include "sim/exec/formats.hpp"
 #include "sim/exec/lane_memory.hpp"
 
 namespace tdm::sim {
@@ -82,10 +82,10 @@ class nan_tracer {
     number_format source = number_format::other;
     halves results = halves::both;  ///< Where a result of 16 bits goes.
     bool crosses_lanes = false;
-    bool keeps_halves = false;     ///< It moves or selects whole registers.
-    bool product = false;          ///< A WMMA with 16 x 16 sums in f32.
-    unsigned narrowed = 0;         ///< A bit for each byte of a result that it converts to 8 bits.
-    std::bitset<256> narrow_nans;  ///< Their codes for NaN.
+    bool keeps_halves = false;  ///< It moves or selects whole registers.
+    bool product = false;       ///< A WMMA with 16 x 16 sums in f32.
+    unsigned narrowed = 0;      ///< A bit for each byte of a result that it converts to 8 bits.
+    const float_format* narrow = nullptr;  ///< The format of those bytes.
   };
   static formats formats_of(const instruction& now, std::size_t result);
 

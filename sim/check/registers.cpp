@@ -89,7 +89,7 @@ void register_checker::before(wave& w) {
 void register_checker::note_dissent(wave& w) {
   const register_range& from = w.at->reads[0];
   const int to = w.at->writes[0].first;
-  const auto& values = w.vgprs[from.first + w.banks[static_cast<int>(from.bank)]];
+  const auto& values = w.vgprs[from.first + w.bank_of(from.bank)];
   // Lanes that did not take part in making the value hold leftovers, and have no say.
   for_each_lane(w.exec() & ~skipped_lanes_[first_of(w, from)], [&](int lane) {
     if (values[lane] == w.sgprs[to]) return;

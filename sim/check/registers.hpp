@@ -36,7 +36,7 @@ class register_checker {
   /// The SGPRs come first, and then every VGPR that an instruction can name.
   static constexpr std::size_t file_size = scalar::count + 1024 + 32;
   static std::size_t first_of(const wave& w, const register_range& range) {
-    return range.first + (range.vector ? scalar::count + w.banks[static_cast<int>(range.bank)] : 0);
+    return range.first + (range.vector ? scalar::count + w.bank_of(range.bank) : 0);
   }
 
   void check_range(const wave& w, const register_range& range, bool writes);

@@ -61,8 +61,11 @@ struct wave {
 
   [[nodiscard]] std::uint32_t exec() const { return sgprs[scalar::exec]; }
 
+  /// What is added to the number of a vector register in this role.
+  [[nodiscard]] std::size_t bank_of(role which) const { return banks[static_cast<int>(which)]; }
+
   lanes<std::uint32_t>& vgpr(const operand& of, int offset = 0) {
-    const std::size_t number = of.index + offset + banks[static_cast<int>(of.bank)];
+    const std::size_t number = of.index + offset + bank_of(of.bank);
     if (of.is != operand::kind::vector || number >= vgprs.size()) stop_on_register(number);
     return vgprs[number];
   }
