@@ -1,8 +1,10 @@
-"""What the benchmarks of quantised weights and of experts share."""
+"""What the benchmarks of quantised weights, of experts and of small M share."""
 
+import argparse
 import csv
 import dataclasses
 import math
+import os
 import statistics
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +15,17 @@ from transformer_block import capture, microseconds
 
 # Makes launch number i.
 Launch = Callable[[int], Any]
+
+# vLLM would log among the rows of the CSV.
+os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
+
+
+def arguments(description: str | None, *optional_peers: str) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("shapes", metavar="SHAPES.csv")
+    if optional_peers:
+        parser.add_argument("--peers", nargs="+", choices=optional_peers, default=[])
+    return parser.parse_args()
 
 
 def read_shapes(path: str, *columns: str) -> list[tuple[int, ...]]:
@@ -60,13 +73,20 @@ def require_close(got: Any, wanted: Any, relative: float) -> None:
 
 def cold_copies(weights: Any) -> list[Any]:
     """Enough to fill 256 MB, so that launches that take turns over them miss L2."""
-    count = min(math.ceil(256e6 / weights.nbytes), 400)
+    parts = weights if isinstance(weights, tuple) else (weights,)
+    count = min(math.ceil(256e6 / sum(each.nbytes for each in parts)), 400)
+    if isinstance(weights, tuple):
+        return [tuple(each.clone() for each in weights) for _ in range(count)]
     if isinstance(weights, tdm.Weights):
         return [
             dataclasses.replace(weights, codes=weights.codes.clone(), scales=weights.scales.clone())
             for _ in range(count)
         ]
     return [weights.clone() for _ in range(count)]
+
+
+def over(copies: list[Any], product: Callable[[Any], Any]) -> tuple[Launch, int]:
+    return lambda i: product(copies[i % len(copies)]), math.ceil(10 / len(copies)) * len(copies)
 
 
 def time_in_turns(rivals: dict[str, tuple[Launch, int]]) -> dict[str, float]:
