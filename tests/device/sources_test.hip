@@ -129,6 +129,15 @@ struct paged_copy {
   int* out;
 };
 
+/// A copy with nothing mapped just ahead of it: a large allocation has a mapping of its own, and
+/// the one below it is given back.
+device_array<int> after_a_gap(std::vector<int> values) {
+  values.resize(1 << 20);
+  device_array first(values);
+  device_array second(values);
+  return std::move(first.data() < second.data() ? second : first);
+}
+
 /// `order` says how the cache lies in memory: with no heads, with rows first, or with heads first.
 enum class order : std::uint8_t { one_head, rows_first, heads_first };
 
@@ -148,10 +157,10 @@ void expect_pages(order layout) {
   for (int i = 0; i < 38; ++i) table[i] = i == 2 ? -1 : i == 33 ? pages : i * 7 % pages;
   const std::vector<int> lengths{0, 1, page, page + 1, 36 * page - 1, 38 * page, -5};
   const int each = kernel::steps * kernel::rows * kernel::columns;
-  const device_array on_cache(cache);
   const device_array on_table(table);
   const device_array on_lengths(lengths);
   const device_array<int> out(lengths.size() * each);
+  const auto on_cache = layout == order::heads_first ? after_a_gap(cache) : device_array(cache);
   const auto bound = heads == 1
                          ? Pages::bind(tensor{on_cache.data(), {pages, page, width}})
                          : Pages::bind(tensor{on_cache.data(),
@@ -182,6 +191,10 @@ TEST(PagedWindow, PagesSmallerThanTheTile) {
 TEST(PagedWindow, PagesLargerThanTheTile) {
   expect_pages<paged_window<int, tile<8, 16>, 24, issuers<2>>, std::int64_t, waves<3>,
                producer_waves<2>, lds_barriers>(order::one_head);
+}
+
+TEST(PagedWindow, PagesOfOneRow) {
+  expect_pages<paged_window<int, tile<8, 32>, 1>, std::int32_t, waves<2>>(order::rows_first);
 }
 
 TEST(PagedWindow, BindRefusesAnotherPageSize) {
