@@ -1,4 +1,6 @@
-"""The bf16 GEMM beside `tinygemm_bf16` of FlashInfer 0.6.13. Needs a Hopper GPU; CSV out.
+"""The bf16 GEMM beside `tinygemm_bf16` of FlashInfer 0.6.14. Needs a Hopper GPU; CSV out.
+
+Version 0.6.13 of the peer has a race that hangs this benchmark.
 
 SHAPES.csv has columns M, N and K. The peer is meant for M up to 8, and reads the weights again for
 each 8 rows; it is timed for M up to 64, where N is a multiple of 16 and K of 64. With programmatic
