@@ -33,7 +33,8 @@ struct split_k_gemm {
     total splits{lds.sums, &lds.tiles, place.rank, splits_in_cluster};
     splits.announce();
     if (pipe.is_consumer()) splits.begin();
-    pipe.overlap_previous_kernel<0>(count, overlap);
+    // One step's weights are as much as memory delivers between two kernels.
+    pipe.overlap_previous_kernel<0>(count, overlap, 1);
 
     product sums;
     pipe.run_async(

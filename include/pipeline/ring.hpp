@@ -131,6 +131,15 @@ class ring<operands<Operands...>, Tags...> {
     }
   }
 
+  /// Has the producer waves call `release_next_kernel` during each later `run`, once no more than
+  /// `steps_left` of its steps are still to be loaded. A negative number turns that off.
+  TDM_DEVICE void release_next_kernel_at(int steps_left) {
+    static_assert(schedule::specialised,
+                  "tdm::pipeline::ring::release_next_kernel_at: it needs producer_waves; without "
+                  "them, call release_next_kernel in the body");
+    if constexpr (arch::overlaps_launches) protocol_.release_next_kernel_at(steps_left);
+  }
+
   /// Calls `body(tiles...)`, or `body(tiles..., step)`, on the consumer waves for each of `steps`
   /// steps. The tiles are valid only during the call. A later `run` goes on from where this ended.
   template <class Body>

@@ -18,7 +18,7 @@ namespace detail {
 
 /// For each of a word's four bytes, the places in a half of its code's bits, from the lowest on.
 inline constexpr int repacked_places[4][4] = {
-    {6, 7, 8, 15}, {3, 4, 5, 12}, {0, 1, 2, 9}, {13, 10, 11, 14}};
+    {6, 7, 8, 15}, {3, 4, 5, 12}, {0, 1, 2, 9}, {14, 10, 11, 13}};
 
 /// The bits that each byte sets in its word.
 inline constexpr auto repacked_bits = [] {

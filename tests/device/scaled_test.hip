@@ -152,17 +152,17 @@ TEST_P(Narrow, OddSizesPitchesBatchesAndGates) {
   }
 }
 
-/// Row n of B has code n in its first element and zeros after it, and A's first element is 1.
-std::vector<float> first_weights(const input_format& format, input_layout layout, bytes codes,
-                                 const void* scales) {
-  constexpr int k = 256;
+/// Row n of B has code n in an even element `at`, and zeros elsewhere. That element of A is 1.
+std::vector<float> lone_weights(const input_format& format, input_layout layout, bytes codes,
+                                const void* scales, int k = 256, int at = 0) {
   const auto n = std::ssize(codes);
   const int pitch = k * bits_of(format.b) / 8;
   bytes rows(n * pitch);
-  for (std::int64_t row = 0; row < n; ++row) rows[row * pitch] = codes[row];
+  for (std::int64_t row = 0; row < n; ++row)
+    rows[row * pitch + at * bits_of(format.b) / 8] = codes[row];
   if (layout == input_layout::repacked) tdm::repack_fp4(rows);
   std::vector<std::uint16_t> a(k);
-  a[0] = format.a == element_format::f16 ? 0x3c00 : 0x3f80;
+  a[at] = format.a == element_format::f16 ? 0x3c00 : 0x3f80;
   const device_array<float> c(n);
   run(make_plan({1, n, k, 1, format, data_type::f32, layout}, current_device(), {.split_k = 1}),
       {.a = {device_array(a).data()},
@@ -193,8 +193,8 @@ TEST(Narrow, EveryFp8CodeUnderExtremeScales) {
   for (const input_format& wide : {formats::bf16, formats::f16}) {
     for (const float scale : {0x1p-130F, 0.3F, 0x1p119F}) {
       const auto got =
-          first_weights(with_weights(wide, weight_format::fp8_row), input_layout::row_major, codes,
-                        device_array(std::vector(256, scale)).data());
+          lone_weights(with_weights(wide, weight_format::fp8_row), input_layout::row_major, codes,
+                       device_array(std::vector(256, scale)).data());
       for (const int code : codes)
         expect_same(got[code], e4m3_value(code) * scale, std::to_string(code));
     }
@@ -213,13 +213,34 @@ TEST(Narrow, EveryFp4CodeUnderEveryScale) {
       scales[std::size_t{1} * n * in_row] = n / 16;
     }
     for (const input_layout layout : layouts_of(format, 256)) {
-      const auto got = first_weights(format, layout, codes, device_array(scales).data());
+      const auto got = lone_weights(format, layout, codes, device_array(scales).data());
       for (int n = 0; n < 4096; ++n) {
         const float scale = format.block == 16 ? e4m3_value(n / 16)
                             : n / 16 == 255    ? NAN
                                                : std::ldexp(1.0F, n / 16 - 127);
         expect_same(got[n], (n % 16 < 8 ? scale : -scale) * sizes[n % 8],
                     name + (" " + std::to_string(n)));
+      }
+    }
+  }
+}
+
+TEST(Narrow, AHugeScaleInAnyBlock) {
+  const input_format format = format_named("bf16+mxfp4");
+  // Rows of scales are read in words, in pairs or singly, by their alignment.
+  for (const int blocks : {40, 42, 41}) {
+    for (int block = blocks - 1; block >= 0; block -= 7) {
+      bytes scales(std::size_t{16} * blocks, 0x7f);
+      std::vector<float> expected;
+      for (int n = 0; n < 16; ++n) {
+        scales[n * blocks + block] = 120 + 8 * n;
+        expected.push_back(std::ldexp(1.5F, 8 * n - 7));
+      }
+      for (const input_layout layout : layouts_of(format, 32)) {
+        EXPECT_EQ(lone_weights(format, layout, bytes(16, 3), device_array(scales).data(),
+                               32 * blocks, 32 * block + 18),
+                  expected)
+            << "block " << block << " of " << blocks;
       }
     }
   }

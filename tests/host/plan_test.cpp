@@ -66,7 +66,7 @@ TEST(Repack, ItMovesEachBitToItsPlaceAndBack) {
   codes[5] = 0x01;
   tdm::repack_fp4(codes);
   EXPECT_THAT(codes,
-              ::testing::ElementsAre(0, 0x80, 0, 0, 0x08, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x40));
+              ::testing::ElementsAre(0, 0x80, 0, 0, 0x08, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x20));
   std::mt19937 random(6);
   codes.resize(4096);
   for (std::uint8_t& code : codes) code = random();

@@ -99,6 +99,8 @@ class barrier_protocol {
     wait_for_previous_kernel();
   }
 
+  TDM_DEVICE void release_next_kernel_at(int steps_left) { releases_at_ = steps_left; }
+
   template <class Body>
   TDM_DEVICE void run(int steps, Body body) {
     if (Schedule::specialised && wave_ >= Schedule::consumers) {
@@ -169,7 +171,10 @@ class barrier_protocol {
         wait_until_free<Fenced>();
         start<decltype(wave)::value>(head_.slot);
         commit();
+        if (releases_at_ >= 0 && steps - 1 - step == releases_at_) release_next_kernel();
       }
+      // Even with no steps left, since they may all have been started early.
+      if (releases_at_ >= 0) release_next_kernel();
     });
   }
 
@@ -194,6 +199,7 @@ class barrier_protocol {
   int rank_ = pushes ? cluster_rank() : 0;
   unsigned senders_[Loader::operands] = {};  ///< The peers that have not yet had their turn.
   int lapped_ = 0;
+  int releases_at_ = -1;
   int started_ = 0;         ///< Steps of the coming run whose loads are already on their way.
   ring_index<slots> head_;  ///< The next slot to fill.
   ring_index<slots> tail_;  ///< The next to read.

@@ -17,25 +17,28 @@ inline constexpr bool widens_in_runs =
     View::layout::chunk_bytes == 16 &&
     (View::layout::is_linear || View::layout::swizzle_bytes != 0);
 
+/// `address_in` for a lane's own row and byte, plus a constant `chunk` that has no bit in common
+/// with that byte. Written so that the compiler sees how little differs from one chunk to the next.
+template <class View>
+TDM_DEVICE const unsigned char* chunk_in(const View& view, unsigned row, unsigned byte,
+                                         unsigned chunk) {
+  using layout = typename View::layout;
+  if constexpr (layout::swizzle_bytes == 0) {
+    return address_in(view, row, byte, 0, chunk);
+  } else {
+    const unsigned own = layout::offset(view.first_row + row, 0) ^ byte;
+    chunk += view.first_byte;
+    return view.data + (own ^ chunk % layout::swizzle_bytes) +
+           chunk / layout::swizzle_bytes * layout::strip_bytes;
+  }
+}
+
 /// The fragment whose runs are `read(place, i, column)`: those of a lane's `i`-th row, in the 16
 /// columns from `column` on.
 template <class To, class View, class Read>
 TDM_DEVICE auto widened(const View& view, Read read) {
   using result = fragment<To, View::rows, View::columns>;
   constexpr int run_bytes = result::run * element_bits<typename View::element> / 8;
-  using layout = typename View::layout;
-  // Written so that the compiler sees how little differs from one run to the next.
-  const auto chunk_at = [&](unsigned byte) TDM_INLINE {
-    if constexpr (layout::swizzle_bytes == 0) {
-      return address_in(view, row_lane(), column_lane() * run_bytes, 0, byte);
-    } else {
-      const unsigned own =
-          layout::offset(view.first_row + row_lane(), 0) + column_lane() * run_bytes;
-      byte += view.first_byte;
-      return view.data + (own ^ byte % layout::swizzle_bytes) +
-             byte / layout::swizzle_bytes * layout::strip_bytes;
-    }
-  };
   result f;
   TDM_UNROLL
   for (int n = 0; n < result::runs * result::local_rows; ++n) {
@@ -43,8 +46,9 @@ TDM_DEVICE auto widened(const View& view, Read read) {
     const int run = n / result::local_rows;
     const int byte = run * arch::column_lanes * run_bytes;
     f.registers[i][run] =
-        read(chunk_at(byte / 16 * 16) + layout::offset(i * arch::row_lanes, 0) + byte % 16, i,
-             run * arch::column_lanes * result::run);
+        read(chunk_in(view, row_lane(), column_lane() * run_bytes, byte / 16 * 16) +
+                 View::layout::offset(i * arch::row_lanes, 0) + byte % 16,
+             i, run * arch::column_lanes * result::run);
   }
   return f;
 }
@@ -67,9 +71,9 @@ TDM_DEVICE auto load_as(const Tile& tile) {
   }
 }
 
-/// The scales of 16 rows and 256 columns of FP4: `scale_e8m0` for each 32 elements (MXFP4), or
+/// Walks along the scales of 16 rows of FP4: `scale_e8m0` for each 32 elements (MXFP4), or
 /// `fp8_e4m3` for each 16 (NVFP4). They come straight from global memory, where their rows are
-/// seldom aligned well enough for a transfer. Get them from a `reader`.
+/// seldom aligned well enough for a transfer. The lanes of a row read eight each, a batch ahead.
 template <class Scale>
 class fp4_scales {
   static_assert(detail::is_one_of<Scale, scale_e8m0, fp8_e4m3>,
@@ -77,146 +81,175 @@ class fp4_scales {
 
  public:
   static constexpr int block = std::is_same_v<Scale, scale_e8m0> ? 32 : 16;
-  /// How many a row has.
-  static constexpr int count = 256 / block;
 
-  /// Walks along 16 rows of scales.
-  class reader;
-
-  /// What `load_as` leaves out of every value, to be applied to the finished sums: 256 for NVFP4
+  /// What `widen_next` leaves out of every value, to be applied to the finished sums: 256 for NVFP4
   /// on Hopper, and otherwise 1.
   template <class To>
   static constexpr float unit = arch::fp4_scaling<To, Scale>::unit;
 
-  /// Part `j` of a tile of 16 x 256 elements that is cut into parts of `Columns`, times its scales
-  /// and over `unit`. It is exact, except that a value beyond bf16's range is infinite. `j` must be
-  /// a constant once loops are unrolled. `Repacked` says that the tile went through `repack_fp4`.
-  template <class To, int Columns, bool Repacked = false, lds_tile Tile>
-  [[nodiscard]] TDM_DEVICE fragment<To, 16, Columns> load_as(const Tile& tile, int j) const {
+  fp4_scales() = default;
+
+  /// Only `rows` rows of `columns` scales are read from `first` on; `rows` is at least 1. The loads
+  /// are waited for at once, and not only when they are needed, unless the address, the pitch and
+  /// the count are multiples of 4.
+  TDM_DEVICE fp4_scales(const Scale* first, std::int64_t pitch, int rows, int columns)
+      : left_(columns - 8 * detail::column_lane()),
+        misalignment_(arch::uniform(
+            static_cast<int>((reinterpret_cast<std::uintptr_t>(first) | pitch | columns) & 3))) {
+    TDM_UNROLL
+    for (int i = 0; i < local_rows; ++i) {
+      rows_[i] = reinterpret_cast<const std::uint8_t*>(first) + 8 * detail::column_lane() +
+                 min(i * arch::row_lanes + detail::row_lane(), rows - 1) * pitch;
+    }
+    load_batch();
+  }
+
+  /// Calls `use(fragment<To, 16, 64>, j)` for quarter j of a tile of 16 x 256 elements, times the
+  /// next scales and over `unit`. It is exact, except that a value beyond bf16's range is infinite.
+  /// `Repacked` says that the tile went through `repack_fp4`.
+  template <class To, bool Repacked = false, lds_tile Tile, class Use>
+  TDM_DEVICE void widen_next(const Tile& tile, Use use) {
     const auto whole = view_of(tile);
     using View = std::remove_const_t<decltype(whole)>;
     static_assert(std::is_same_v<typename View::element, fp4> && View::rows == 16 &&
-                      View::columns == 256 && Columns % 32 == 0 && detail::widens_in_runs<View>,
-                  "tdm::fp4_scales::load_as: it takes 16 x 256 fp4 under padding_auto, in parts "
-                  "that are a multiple of 32");
+                      View::columns == 256 && detail::widens_in_runs<View>,
+                  "tdm::fp4_scales::widen_next: it takes 16 x 256 fp4 under padding_auto");
     static_assert(std::is_same_v<To, bf16> || (std::is_same_v<To, f16> && block == 16),
-                  "tdm::fp4_scales::load_as: it gives bf16, or f16 for NVFP4; E8M0 scales lie "
+                  "tdm::fp4_scales::widen_next: it gives bf16, or f16 for NVFP4; E8M0 scales lie "
                   "beyond f16's range, so apply those to the sums");
-    static_assert(
-        !Repacked || (arch::reads_repacked_fp4 && std::is_same_v<To, bf16> && Columns == 64),
-        "tdm::fp4_scales::load_as: only Hopper reads repacked FP4, as bf16 and in parts of 64");
+    static_assert(!Repacked || (arch::reads_repacked_fp4 && std::is_same_v<To, bf16>),
+                  "tdm::fp4_scales::widen_next: only Hopper reads repacked FP4, and as bf16");
     using scaling = arch::fp4_scaling<To, Scale>;
-    // Each lane prepares its own pairs of scales, and passes them to the other lanes of the row.
-    std::uint32_t prepared[local_rows][count / 2];
-    std::uint32_t all_codes = 0;
-    TDM_UNROLL
-    for (int n = 0; n < local_rows * count / 2; ++n) {
-      const int i = n / (count / 2);
-      const int pair = n % (count / 2);
-      const std::uint32_t own = codes_[i][pair / arch::column_lanes];
-      all_codes |= own;
-      if (2 * block * (pair + 1) > j * Columns && 2 * block * pair < (j + 1) * Columns)
-        prepared[i][pair] = from_owner(scaling::prepare(own), pair);
-    }
-    const auto part = whole.template part<16, Columns>(0, j);
-    fragment<To, 16, Columns> f;
-    if constexpr (Repacked) {
-      const unsigned lane = lane_id();
-      const arch::block words =
-          arch::load_block(detail::address_in(part, lane % 16, lane / 16 * 16, 0, 0));
+    // The compiler moves no read across a product, so a quarter's reads start a quarter early.
+    quarter_reads reads[4];
+    const auto read_codes = [&](int j) TDM_INLINE {
+      if constexpr (Repacked) {
+        const unsigned lane = lane_id();
+        reads[j].words =
+            arch::load_block(detail::chunk_in(whole, lane % 16, lane / 16 * 16, 32 * j));
+      }
+    };
+    const auto read_scales = [&](int j) TDM_INLINE {
       TDM_UNROLL
-      for (int m = 0; m < local_rows * f.runs; ++m) {
-        const int i = m % local_rows;
-        const int run = m / local_rows;
-        const int n = (j * Columns + run * Columns / f.runs) / block;
-        f.registers[i][run] = scaling::of_repacked(words[run / 4 * local_rows + i], run % 4,
-                                                   prepared[i][n / 2], n % 2);
+      for (int n = 0; n < local_rows * quarter_pairs; ++n) {
+        const int pair = j * quarter_pairs + n / local_rows;
+        reads[j].scales[n % local_rows][n / local_rows] =
+            from_owner(prepared_[n % local_rows][pair % 4], pair);
       }
-    } else {
-      f = detail::widened<To>(part, [&](const unsigned char* place, int i, int column) TDM_INLINE {
-        const int n = (j * Columns + column) / block;
-        return scaling::load(place, prepared[i][n / 2], n % 2);
-      });
-    }
-    if constexpr (scaling::has_rest) {
-      if (__builtin_expect(scaling::any_has_rest(all_codes), false)) {
-        constexpr int in_block = f.runs * block / Columns;
+    };
+    read_codes(0);
+    if (owner_ == 0) take_batch<scaling>();
+    read_scales(0);
+    meta::static_for<4>([&](int j) TDM_INLINE {
+      if (j < 3) {
+        read_codes(j + 1);
+        read_scales(j + 1);
+      }
+      fragment<To, 16, 64> f;
+      if constexpr (Repacked) {
         TDM_UNROLL
-        for (int m = 0; m < local_rows * Columns / block; ++m) {
+        for (int m = 0; m < local_rows * f.runs; ++m) {
           const int i = m % local_rows;
-          const int n = j * Columns / block + m / local_rows;
-          const std::uint32_t code =
-              from_owner(codes_[i][n / 2 / arch::column_lanes], n / 2) >> (8 * (n % 2)) & 0xff;
-          TDM_UNROLL
-          for (int r = 0; r < in_block; ++r) {
-            auto& run = f.registers[i][m / local_rows * in_block + r];
-            run = scaling::apply_rest(run, code);
-          }
+          const int run = m / local_rows;
+          const int n = run * 64 / f.runs / block;
+          f.registers[i][run] = scaling::of_repacked(reads[j].words[run / 4 * local_rows + i],
+                                                     run % 4, reads[j].scales[i][n / 2], n % 2);
         }
+      } else {
+        f = detail::widened<To>(whole.template part<16, 64>(0, j),
+                                [&](const unsigned char* place, int i, int column) TDM_INLINE {
+                                  const int n = column / block;
+                                  return scaling::load(place, reads[j].scales[i][n / 2], n % 2);
+                                });
       }
-    }
-    return f;
+      if constexpr (scaling::has_rest) {
+        if (__builtin_expect(has_rest_, 0) != 0) apply_rest<scaling>(f, j);
+      }
+      use(f, j);
+    });
+    owner_ = (owner_ + tile_lanes) % arch::column_lanes;
   }
 
  private:
   static constexpr int local_rows = 16 / arch::row_lanes;
-  /// The lanes of a row take turns along it, two scales at a time.
-  static constexpr int pairs = count / 2 / arch::column_lanes;
+  /// The pairs of scales in a quarter of a tile's row, and the lanes that hold a whole row's.
+  static constexpr int quarter_pairs = 32 / block;
+  static constexpr unsigned tile_lanes = 32 / block;
 
-  TDM_DEVICE static std::uint32_t from_owner(std::uint32_t value, int pair) {
+  struct quarter_reads {
+    arch::block words;
+    std::uint32_t scales[local_rows][quarter_pairs];
+  };
+
+  TDM_DEVICE std::uint32_t from_owner(std::uint32_t value, int pair) const {
     return shuffle(value, detail::row_lane() * arch::row_lane_stride +
-                              pair % arch::column_lanes * arch::column_lane_stride);
+                              (owner_ + pair / 4) * arch::column_lane_stride);
   }
 
-  std::uint32_t codes_[local_rows][pairs];
-};
-
-template <class Scale>
-class fp4_scales<Scale>::reader {
- public:
-  reader() = default;
-
-  /// Only `rows` rows of `columns` scales are read from `first` on; `rows` is at least 1.
-  TDM_DEVICE reader(const Scale* first, std::int64_t pitch, int rows, int columns)
-      : left_(columns - 2 * detail::column_lane()),
-        even_(arch::uniform(static_cast<int>(
-                  (reinterpret_cast<std::uintptr_t>(first) | pitch | columns) & 1)) == 0) {
+  template <class Unit>
+  TDM_DEVICE void load_batch_in() {
+    constexpr int size = sizeof(Unit);
     TDM_UNROLL
-    for (int i = 0; i < local_rows; ++i) {
-      rows_[i] = reinterpret_cast<const std::uint8_t*>(first) + 2 * detail::column_lane() +
-                 min(i * arch::row_lanes + detail::row_lane(), rows - 1) * pitch;
+    for (int n = 0; n < local_rows * 8; n += size) {
+      std::uint32_t& word = coming_[n / 8][n % 8 / 4];
+      if (n % 4 == 0) word = 0;
+      if (n % 8 < left_)
+        word |= std::uint32_t{*reinterpret_cast<const Unit*>(rows_[n / 8] + n % 8)} << (n % 4 * 8);
     }
   }
 
-  /// The scales of the next 256 elements. It only starts the loads, so call it a step ahead. With
-  /// an odd address, pitch or count they take longer, and are waited for here.
-  TDM_DEVICE fp4_scales next() {
-    fp4_scales got{};
-    const auto each_pair = [&](auto read) TDM_INLINE {
+  TDM_DEVICE void load_batch() {
+    if (misalignment_ == 0)
+      load_batch_in<std::uint32_t>();
+    else if (misalignment_ == 2)
+      load_batch_in<std::uint16_t>();
+    else
+      load_batch_in<std::uint8_t>();
+    left_ -= 8 * arch::column_lanes;
+    TDM_UNROLL
+    for (int i = 0; i < local_rows; ++i) rows_[i] += 8 * arch::column_lanes;
+  }
+
+  template <class Scaling>
+  TDM_DEVICE void take_batch() {
+    std::uint32_t all_codes = 0;
+    TDM_UNROLL
+    for (int n = 0; n < local_rows * 2; ++n) {
+      const std::uint32_t word = coming_[n / 2][n % 2];
+      // A plain copy would share its register, and the compiler would wait to move the next load.
+      inverted_codes_[n / 2][n % 2] = ~word;
+      arch::compute_here(inverted_codes_[n / 2][n % 2]);
+      prepared_[n / 2][n % 2 * 2] = Scaling::prepare(word);
+      prepared_[n / 2][n % 2 * 2 + 1] = Scaling::prepare(word >> 16);
+      all_codes |= word;
+    }
+    if constexpr (Scaling::has_rest) has_rest_ = Scaling::any_has_rest(all_codes);
+    load_batch();
+  }
+
+  template <class Scaling, class Fragment>
+  TDM_DEVICE void apply_rest(Fragment& f, int j) const {
+    TDM_UNROLL
+    for (int m = 0; m < local_rows * 2; ++m) {
+      const int i = m % local_rows;
+      const int n = 2 * j + m / local_rows;
+      const std::uint32_t code = ~from_owner(inverted_codes_[i][n / 4], j) >> (n % 4 * 8) & 0xff;
       TDM_UNROLL
-      for (int n = 0; n < local_rows * pairs; ++n) {
-        const int column = 2 * arch::column_lanes * (n % pairs);
-        if (column < left_)
-          got.codes_[n / pairs][n % pairs] = read(rows_[n / pairs] + column, column);
+      for (int r = 0; r < Fragment::runs / 2; ++r) {
+        auto& run = f.registers[i][m / local_rows * Fragment::runs / 2 + r];
+        run = Scaling::apply_rest(run, code);
       }
-    };
-    if (even_) {
-      each_pair([](const std::uint8_t* place, int /*column*/)
-                    TDM_INLINE { return *reinterpret_cast<const std::uint16_t*>(place); });
-    } else {
-      each_pair([&](const std::uint8_t* place, int column)
-                    TDM_INLINE { return place[0] | place[column + 1 < left_ ? 1 : 0] << 8; });
     }
-    left_ -= count;
-    TDM_UNROLL
-    for (int i = 0; i < local_rows; ++i) rows_[i] += count;
-    return got;
   }
 
- private:
   const std::uint8_t* rows_[local_rows];
   int left_;  ///< How many of the row's scales lie from this lane's next on.
-  bool even_;
+  int misalignment_;
+  unsigned owner_ = 0;  ///< Which lane of a row holds the first scales of the next tile.
+  int has_rest_ = 0;
+  std::uint32_t coming_[local_rows][2];
+  int inverted_codes_[local_rows][2];
+  std::uint32_t prepared_[local_rows][4];  ///< From `fp4_scaling::prepare`.
 };
 
 /// A fragment of one column or one row, from values of which lane l holds numbers l, 32 + l and so

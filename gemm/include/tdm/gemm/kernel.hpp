@@ -112,6 +112,24 @@ class kernel {
   }
 
  private:
+  static constexpr bool can_release_late =
+      arch::overlaps_launches && tile::producers > 0 && !routing_schedule<Schedule>;
+  // The next kernel is let in when so many steps are left to load, or else:
+  static constexpr int never = -2, at_once = -1;
+
+  /// What the next kernel fetches early gains time only if it comes while memory would else be
+  /// idle. But a kernel with few weights is over in the time that a launch takes.
+  static int release_for(const plan& chosen) {
+    // Even without overlap, a second launch of our own may start. The caller's next may not.
+    if (chosen.launches() == 2) return at_once;
+    if (chosen.overlap == overlap::none) return never;
+    const bool preloads = chosen.overlap == overlap::weights;
+    const problem& p = chosen.problem;
+    if (!can_release_late || p.batch * p.n * p.k < (preloads ? 6'000'000 : 3'000'000))
+      return at_once;
+    return preloads ? 1 : 0;
+  }
+
   template <bool Computes>
   TDM_DEVICE void work(storage& lds, ring& pipe, reduction& reduce, work_item item,
                        grid_place place) const {
@@ -130,17 +148,27 @@ class kernel {
     prefetch(item);
     begin();
     const int count = looks_ahead ? items() : 0;
-    if constexpr (!routing_schedule<Schedule>) start(pipe, item, typename Inputs::weights{});
-    // Only now, so that no more than one kernel is waiting to start.
-    if (releases_) release_next_kernel();
+    const auto follow_previous_kernel = [&]() TDM_INLINE {
+      if constexpr (!routing_schedule<Schedule>) start(pipe, item, typename Inputs::weights{});
+      // No sooner than now, so that no more than one kernel is waiting to start.
+      if (release_ == at_once) release_next_kernel();
+    };
+    constexpr bool begins_early =
+        Computes && !Schedule::persistent && requires { requires Inputs::waits_itself; };
+    if constexpr (!begins_early) follow_previous_kernel();
     while (true) {
       sums_type sums;
       if constexpr (Computes && requires { inputs_.begin(sums, item); }) inputs_.begin(sums, item);
+      if constexpr (begins_early) follow_previous_kernel();
       if constexpr (prepares) early.template stage<sums_type>(lds.column_values[0].at);
       work_item next{};
       if constexpr (looks_ahead) {
         next = schedule_.item(min(place.index + place.count, count - 1), place.rank);
         prefetch(next);
+      }
+      if constexpr (!Computes && can_release_late) {
+        const bool is_last = !Schedule::persistent || place.index + place.count >= items();
+        pipe.release_next_kernel_at(is_last ? release_ : never);
       }
       multiply<Computes>(pipe, sums, steps_of(item));
       reduce.finish(sums, std::bool_constant<Computes>{},
@@ -174,8 +202,7 @@ class kernel {
   kernel(const call& what, const Epilogue& epilogue)
       : schedule_(what),
         overlap_(what.chosen.overlap),
-        // Without overlap, only for a second launch of our own: the caller's next must not start.
-        releases_(overlap_ != overlap::none || what.chosen.launches() == 2),
+        release_(release_for(what.chosen)),
         prefetched_steps_(what.chosen.prefetched_steps),
         reducer_(what),
         output_(reducer_.destination(what), epilogue, reduction::vector,
@@ -230,7 +257,7 @@ class kernel {
 
   Schedule schedule_;
   overlap overlap_;
-  bool releases_;
+  int release_;
   int prefetched_steps_;
   Reducer reducer_;
   destination output_;

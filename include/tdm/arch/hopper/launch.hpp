@@ -69,9 +69,15 @@ inline int resident_clusters(const void* kernel, const launch_config& config, in
 /// `cluster` is 1 for a kernel that has none, or that knows its own.
 inline void start_kernel(const void* kernel, const launch_config& config, int cluster,
                          void** arguments) {
-  cudaLaunchAttribute attributes[2]{};
+  cudaLaunchAttribute attributes[3]{};
   unsigned count = 0;
-  if (cluster > 1) attributes[count++] = cluster_attribute(cluster);
+  if (cluster > 1) {
+    attributes[count++] = cluster_attribute(cluster);
+    // Beside a kernel that is draining, this leaves fewer compute units idle than the default does.
+    attributes[count].id = cudaLaunchAttributeClusterSchedulingPolicyPreference;
+    attributes[count++].val.clusterSchedulingPolicyPreference =
+        cudaClusterSchedulingPolicyLoadBalancing;
+  }
   if (config.overlap != overlap::none) {
     attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
     attributes[count++].val.programmaticStreamSerializationAllowed = 1;

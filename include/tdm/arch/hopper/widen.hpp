@@ -79,15 +79,15 @@ struct fp4_scaling {
   /// The same for pair `n` of a word from `repack_fp4`, whose bits need little more than a shift.
   TDM_DEVICE static widened_run of_repacked(std::uint32_t word, int n, std::uint32_t prepared,
                                             int which) {
+    // The last pair has the bits that are left over, and one multiplication shifts them three ways.
     const std::uint32_t tiny =
-        n < 3 ? word << (3 * n) & 0x81c081c0
-              : (word << 1 & 0x80008000) | (word >> 3 & 0x01800180) | (word >> 7 & 0x00400040);
+        (n < 3 ? word << (3 * n) : (word >> 8 & 0x006c006c) * 0x421) & 0x81c081c0;
     return {multiply_pair<To>(tiny, prepared, which)};
   }
 
-  /// Whether a lane has a scale that needs `apply_rest`. The codes of other pairs may be or-ed in.
+  /// Whether a lane has a scale that needs `apply_rest`, among four. Others may be or-ed in.
   TDM_DEVICE static bool any_has_rest(std::uint32_t codes) {
-    return __any_sync(all_lanes, (codes & 0x8080) != 0) != 0;
+    return __any_sync(all_lanes, (codes & 0x80808080) != 0) != 0;
   }
 
   TDM_DEVICE static widened_run apply_rest(widened_run run, std::uint32_t code) {

@@ -78,16 +78,25 @@ inline constexpr tiling hopper_scaled_tiles[] = {
 // workgroups share a compute unit. f16, and FP4 that is not repacked, have only the first two.
 inline constexpr tiling hopper_fp8_tiles[] = {
     { 16, 128, 128, 1,  8, 1, 4},
-    { 64,  64, 128, 1,  4, 1, 4},
-    { 16,  64, 256, 1,  4, 1, 4},
-    { 32, 128, 128, 1,  8, 1, 3},
+    { 64,  64, 128, 1,  4, 1, 3},
+    { 16,  64, 128, 1,  4, 1, 4},
+    { 32,  64, 128, 1,  4, 1, 4},
 };
 inline constexpr tiling hopper_fp4_tiles[] = {
     { 16, 128, 256, 1,  8, 1, 3},
     { 64,  64, 256, 1,  4, 1, 2},
     { 16,  64, 256, 1,  4, 1, 3},
-    { 32, 128, 256, 1,  8, 1, 2},
-    { 64, 256, 256, 1, 16, 1, 3},
+    { 32,  64, 256, 1,  4, 1, 2},
+    { 64, 128, 256, 1,  8, 1, 2},
+};
+
+// With both operands in FP8 there is nothing to widen.
+inline constexpr tiling hopper_both_fp8_tiles[] = {
+    { 16,  64, 128, 1,  4, 1, 5},
+    { 16,  64, 256, 1,  4, 1, 3},
+    { 32,  64, 256, 1,  4, 1, 4},
+    { 64,  64, 128, 1,  4, 1, 4},
+    { 64,  64, 256, 1,  4, 1, 3},
 };
 
 // The experts' GEMM has tiles from few rows for an expert to many.
@@ -101,12 +110,12 @@ inline constexpr tiling hopper_experts_tiles[] = {
     {128, 128,  64, 8, 1, 2, 6},
 };
 inline constexpr tiling hopper_fp8_experts_tiles[] = {
-    { 16, 128, 128, 1, 8, 2, 5},
+    { 16,  64, 128, 1, 4, 1, 4},
     { 32, 128, 128, 1, 8, 2, 4},
     { 64, 128, 128, 1, 8, 2, 6},
 };
 inline constexpr tiling hopper_fp4_experts_tiles[] = {
-    { 16, 128, 256, 1, 8, 2, 4},
+    { 16,  64, 256, 1, 4, 1, 3},
     { 32, 128, 256, 1, 8, 2, 3},
     { 64, 128, 256, 1, 8, 2, 4},
 };
@@ -146,6 +155,7 @@ constexpr std::span<const tiling> tiles_for(target chip, const input_format& f,
     return f.scaled() ? tiles(gfx1250_scaled_tiles) : gfx1250_tiles;
   }
   if (has_short_fp8_blocks(f)) return hopper_unaligned_fp8_tiles;
+  if (f == formats::fp8_block) return hopper_both_fp8_tiles;
   if (is_narrow(f)) {
     const tiles all = f.b == element_format::fp4 ? tiles(hopper_fp4_tiles) : hopper_fp8_tiles;
     const bool is_usual =

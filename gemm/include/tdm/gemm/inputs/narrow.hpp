@@ -1,7 +1,7 @@
 // The inputs for quantised checkpoints: 8- or 4-bit weights, beside 16-bit or FP8 activations.
 //
 // Elements travel through the ring. Scales do not, since a transfer on Hopper needs rows of whole
-// 16-byte units: each wave reads its own from global memory, a step before it needs them.
+// 16-byte units: each wave reads its own from global memory, some steps before it needs them.
 #pragma once
 
 #include "tdm/gemm/inputs/inputs.hpp"
@@ -10,8 +10,9 @@
 namespace tdm::gemm {
 namespace detail::inline TDM_TARGET {
 
-/// The scales of B in global memory, or with `Transposed` those of A.
-template <class Scale, bool Transposed = false>
+/// The scales of B in global memory, or with `Transposed` those of A. `Block` is how many elements
+/// of K share one, or 0 if only the constructor knows.
+template <class Scale, int Block, bool Transposed = false>
 struct scale_matrix {
   scale_matrix(const stored_matrix& from, std::int64_t element_rows, int block_rows, int block)
       : data(static_cast<const Scale*>(from.data)),
@@ -33,8 +34,23 @@ struct scale_matrix {
     return min(in_columns.quotient(k), columns - 1);
   }
 
-  [[nodiscard]] TDM_DEVICE Scale at(const Scale* row, int k) const {
-    return Transposed ? row[column_of(k) * pitch] : row[column_of(k)];
+  /// Reads a row's scales for the elements of K from `k` on, `Step` apart.
+  template <int Step, int Count>
+  TDM_DEVICE void read(const Scale* row, unsigned k, Scale (&to)[Count]) const {
+    if constexpr (Block == Step) {
+      const std::int64_t stride = Transposed ? pitch : 1;
+      const int first = static_cast<int>(k / Block);
+      row += first * stride;
+      meta::static_for<Count>([&](int i) TDM_INLINE {
+        to[i] = {};
+        if (i < columns - first) to[i] = *row;
+        row += stride;
+      });
+    } else {
+      static_assert(!Transposed);
+      meta::static_for<Count>(
+          [&](int i) TDM_INLINE { to[i] = row[static_cast<unsigned>(column_of(k + i * Step))]; });
+    }
   }
 
   const Scale* data;
@@ -43,36 +59,53 @@ struct scale_matrix {
   integer::fast_divisor in_rows, in_columns;
 };
 
-/// The scales of `Rows` rows for each `Block` of a step, for multiplying sums. A lane holds those
-/// of a row or two.
+/// Walks along the scales of `Rows` rows, for multiplying sums. A lane holds those of a row or two.
 template <class Scale, int Rows, int Depth, int Block>
 class step_scales {
   static constexpr int own = integer::ceil_div(Rows, int{wave_size});
+  static constexpr int in_step = Depth / Block;
+  /// A load is waited for a batch later, and on Hopper it takes longer than a step.
+  static constexpr int in_batch = arch::latency_bound_output && in_step < 4 ? 4 : in_step;
 
  public:
-  TDM_DEVICE void start(const auto& from, int batch, int first_row) {
+  TDM_DEVICE void find_rows(const auto& from, int batch, int first_row) {
     meta::static_for<own>([&](int i) TDM_INLINE {
       rows_[i] = from.of_row(batch, first_row + min(i * wave_size + lane_id(), Rows - 1));
     });
   }
 
+  /// Starts to load the batch from `k` on. The first step needs such a call ahead of it.
   TDM_DEVICE void load(const auto& from, int k) {
-    TDM_UNROLL
-    for (int n = 0; n < Depth / Block * own; ++n)
-      codes_[n / own][n % own] = from.at(rows_[n % own], k + n / own * Block);
+    meta::static_for<own>([&](int i)
+                              TDM_INLINE { from.template read<Block>(rows_[i], k, coming_[i]); });
   }
 
-  /// As one column, or else as one row.
+  /// Goes on to step `n`, which begins at `k`.
+  TDM_DEVICE void step(const auto& from, unsigned n, int k) {
+    if (n % (in_batch / in_step) == 0) {
+      meta::static_for<in_batch * own>([&](int i) TDM_INLINE {
+        // A plain copy would share its register, and the compiler would wait to move the next load.
+        held_[i / own][i % own] = convert<float>(coming_[i % own][i / own]) + 0.0F;
+        arch::compute_here(held_[i / own][i % own]);
+      });
+      load(from, k + in_batch * Block);
+    } else {
+      TDM_UNROLL
+      for (int i = in_step * own; i < in_batch * own; ++i)
+        held_[i / own - in_step][i % own] = held_[i / own][i % own];
+    }
+  }
+
+  /// Those of a block of the step, as one column or else as one row.
   template <bool AsColumn>
   [[nodiscard]] TDM_DEVICE auto of_block(int block) const {
-    float values[own];
-    meta::static_for<own>([&](int i) TDM_INLINE { values[i] = convert<float>(codes_[block][i]); });
-    return from_lanes<fragment<float, AsColumn ? Rows : 1, AsColumn ? 1 : Rows>>(values);
+    return from_lanes<fragment<float, AsColumn ? Rows : 1, AsColumn ? 1 : Rows>>(held_[block]);
   }
 
  private:
   const Scale* rows_[own];
-  Scale codes_[Depth / Block][own];
+  Scale coming_[own][in_batch];
+  float held_[in_batch][own];
 };
 
 }  // namespace detail::inline TDM_TARGET
@@ -116,12 +149,10 @@ class narrow_inputs {
   struct scales_of_sums {
     detail::step_scales<scale, 16, Tile::k, block> of_b;
     detail::step_scales<float, Tile::m, Tile::k, block> of_a;
+    unsigned step = 0;
+    int k;  ///< Where that step starts.
   };
   using scales_of_fp4 = fp4_scales<std::conditional_t<is_fp4, scale, scale_e8m0>>;
-  struct scales_of_weights {
-    scales_of_fp4 of_b;
-    typename scales_of_fp4::reader reader;
-  };
 
  public:
   using tile = Tile;
@@ -132,6 +163,7 @@ class narrow_inputs {
   static constexpr bool multicasts = false;
   static constexpr bool has_factors = is_fp4 && block == 16;
   static constexpr bool finishes_each_step = true;
+  static constexpr bool waits_itself = true;
 
   struct accumulator : sums_base {
     TDM_DEVICE void finish() {
@@ -139,12 +171,12 @@ class narrow_inputs {
     }
 
     unsigned wave = wave_id();
-    int k;  ///< Where the coming step starts.
-    std::conditional_t<scales_sums, scales_of_sums, scales_of_weights> coming;
+    std::conditional_t<scales_sums, scales_of_sums, scales_of_fp4> scales;
   };
 
   explicit narrow_inputs(const call& what)
-      : scales_a_(what.a_scales, what.chosen.problem.m, 1, block),
+      : reads_early_(what.chosen.overlap == overlap::weights),
+        scales_a_(what.a_scales, what.chosen.problem.m, 1, block),
         scales_b_(what.b_scales, what.chosen.problem.n, what.chosen.problem.inputs.block_rows,
                   what.chosen.problem.inputs.block),
         a_(what.a, what.chosen.rows),
@@ -185,33 +217,39 @@ class narrow_inputs {
   }
 
   TDM_DEVICE void begin(accumulator& sums, const work_item& item) const {
-    sums.k = item.k_begin;
+    auto& scales = sums.scales;
+    if (!Gathers && !reads_early_) wait_for_previous_kernel();
     if constexpr (scales_sums) {
-      sums.coming.of_b.start(scales_b_, item.batch, first_column(item));
-      if constexpr (both_fp8) sums.coming.of_a.start(scales_a_, item.batch, item.rows.first);
+      scales.k = item.k_begin;
+      scales.of_b.find_rows(scales_b_, item.batch, first_column(item));
+      scales.of_b.load(scales_b_, scales.k);
+      if constexpr (both_fp8) {
+        scales.of_a.find_rows(scales_a_, item.batch, item.rows.first);
+        wait_for_previous_kernel();
+        scales.of_a.load(scales_a_, scales.k);
+      }
     } else {
       const int first = static_cast<int>(static_cast<unsigned>(item.k_begin) / block);
-      sums.coming.reader = {scales_b_.of_row(item.batch, first_column(item)) + first,
-                            scales_b_.pitch, max(scales_b_.last_row + 1 - first_column(item), 1),
-                            scales_b_.columns - first};
+      scales = {scales_b_.of_row(item.batch, first_column(item)) + first, scales_b_.pitch,
+                max(scales_b_.last_row + 1 - first_column(item), 1), scales_b_.columns - first};
     }
-    load_scales(sums);
   }
 
   TDM_DEVICE void multiply(accumulator& sums, const buffer_b& b, const buffer_a& a) const {
-    const auto scales = sums.coming;
-    sums.k += Tile::k;
-    load_scales(sums);
+    auto& scales = sums.scales;
     if constexpr (scales_sums) {
+      scales.of_b.step(scales_b_, scales.step, scales.k);
+      if constexpr (both_fp8) scales.of_a.step(scales_a_, scales.step, scales.k);
+      ++scales.step;
+      scales.k += Tile::k;
       multiply_by_blocks(sums, scales, view_of(b), view_of(a));
     } else {
-      const auto own = view_of(b).template part<16, Tile::k>(sums.wave, 0);
-      constexpr int piece = 64;
-      meta::static_for<Tile::k / piece>([&](int j) TDM_INLINE {
-        add_product(sums.part, scales.of_b.template load_as<half, piece, Repacked>(own, j),
-                    view_of(a).template part<Tile::m, piece>(0, j));
-        group_wait<1>(sums.part);
-      });
+      scales.template widen_next<half, Repacked>(
+          view_of(b).template part<16, Tile::k>(sums.wave, 0),
+          [&](const auto& weights, int j) TDM_INLINE {
+            add_product(sums.part, weights, view_of(a).template part<Tile::m, 64>(0, j));
+            group_wait<1>(sums.part);
+          });
       group_wait(sums.part);
     }
   }
@@ -219,16 +257,6 @@ class narrow_inputs {
  private:
   TDM_DEVICE static int first_column(const work_item& item) {
     return item.columns.first + 16 * wave_id();
-  }
-
-  TDM_DEVICE void load_scales(accumulator& sums) const {
-    auto& to = sums.coming;
-    if constexpr (scales_sums) {
-      to.of_b.load(scales_b_, sums.k);
-      if constexpr (both_fp8) to.of_a.load(scales_a_, sums.k);
-    } else {
-      to.of_b = to.reader.next();
-    }
   }
 
   TDM_DEVICE static void add_product(part_type& sums, const auto& of_b, const auto& of_a) {
@@ -281,8 +309,9 @@ class narrow_inputs {
     add_block(Tile::k / block - 1);
   }
 
-  detail::scale_matrix<float, true> scales_a_;
-  detail::scale_matrix<scale> scales_b_;
+  bool reads_early_;  ///< The scales of B may be read while the previous kernel runs.
+  detail::scale_matrix<float, block, true> scales_a_;
+  detail::scale_matrix<scale, is_fp4 || both_fp8 ? block : 0> scales_b_;
   source_a a_;
   source_b b_;
 };
