@@ -7,3 +7,10 @@ foreach(arch IN LISTS TDM_ARCHES)
   endforeach()
   target_link_libraries(own_gemm_${arch} PRIVATE tdm_gemm_${arch})
 endforeach()
+
+if(TDM_HAS_TOOLS)
+  # It lies beside the program, to find the backends in the same way.
+  add_executable(time_plans time_plans.cpp)
+  target_link_libraries(time_plans PRIVATE tdm_harness)
+  set_target_properties(time_plans PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+endif()

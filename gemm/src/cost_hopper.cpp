@@ -1,9 +1,12 @@
 // What a plan costs on Hopper, under each kind of overlap.
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
+#include "gemm/src/correction.hpp"
 #include "gemm/src/cost.hpp"
 #include "tdm/gemm/detail/catalogue.hpp"
+#include "tdm/integer.hpp"
 #include "tdm/limits.hpp"
 
 namespace tdm::gemm::detail {
@@ -51,7 +54,7 @@ constexpr double overlapped_second_launch = 2.21;
 constexpr double stream_megabyte = 0.196;
 constexpr double stream_unit_megabyte = 25.4;
 // The shares of what is fetched early that count as done.
-constexpr double prefetch_gain = 0.305;
+constexpr double prefetch_gain = 0.5;
 constexpr double early_prefetch_gain = 0.0023;
 constexpr double preload_gain = 0.00726;
 constexpr double preload_steps = 0.146;
@@ -84,7 +87,7 @@ constexpr double large_unaligned_step = 1.5;
 
 /// A prefetch holds up the loads behind it, so it should be no more than memory delivers in the gap
 /// between two kernels.
-constexpr double prefetched_megabytes = 5;
+constexpr double prefetched_megabytes = 3;
 
 /// Clusters that fit with one workgroup to a compute unit. Those of more than two workgroups must
 /// lie within a group of 16 units, of which a chip of 132 can be relied on for seven and a half.
@@ -136,11 +139,11 @@ class hopper_model {
                            t_.waves() > 10  ? 1.0
                            : t_.waves() > 5 ? 2.0
                                             : 4.0);
-    const double each =
+    fill_ =
         groups_ / p.cluster_size() / resident_clusters(p.device.compute_units, p.cluster_size());
-    tiles_each_ = std::ceil(each);
+    tiles_each_ = std::ceil(fill_);
     rounds_ = std::ceil(tiles_each_ / resident_);
-    early_ = std::clamp(resident_ / each - 1, 0.0, 1.0);
+    early_ = std::clamp(resident_ / fill_ - 1, 0.0, 1.0);
     ring_ = groups_ / rounds_ * std::min<double>(t_.stages, steps_) * t_.k * p.columns *
             b_megabytes_ / row_tiles_;
     limits_ = limits_without_overlap();
@@ -206,6 +209,40 @@ class hopper_model {
     const double shortfall = std::max(stream - start - loop - finish, 0.0);
     return {start, loop + 0.9 * shortfall, finish,
             shortfall > 0 ? "memory bandwidth" : limits.longest()};
+  }
+
+  [[nodiscard]] std::array<double, 3> costs() const {
+    return {parts(overlap::none).total(), parts(overlap::launch).total(),
+            parts(overlap::weights).total()};
+  }
+
+  /// Any change here, or to the costs, needs the network to be trained again.
+  [[nodiscard]] plan_features features() const {
+    const auto plain = [](double value) { return static_cast<float>(value); };
+    const auto ln = [&](double value) { return std::log(plain(value)); };
+    const auto flag = [](bool value) { return value ? 1.0F : 0.0F; };
+    const std::array<double, 3> cost = costs();
+    const input_format& f = p_.problem.inputs;
+    const auto cluster = static_cast<unsigned>(p_.cluster_size());
+    const double on_each_unit = groups_ / p_.device.compute_units;
+    return {
+        // What the model expects.
+        ln(cost[0]), ln(cost[1]), ln(cost[2]), plain(limits_.matrix / cost[0]),
+        plain(limits_.loads / cost[0]), plain(limits_.waits / cost[0]), plain(limits_.l2 / cost[0]),
+        plain(limits_.memory / cost[0]), plain(finish_ / cost[0]),
+        // The problem.
+        ln(weights_), flag(f.scaled()), flag(f.b == element_format::fp4), flag(f.has_a_scales()),
+        // The tile.
+        ln(t_.m), ln(t_.n), ln(t_.k), flag(t_.waves_m == 1), ln(t_.stages), ln(p_.rows),
+        ln(p_.columns), flag(p_.columns % 16 != 0), ln(row_tiles_),
+        // The splits.
+        ln(steps_), plain(std::min(t_.stages / steps_, 1.0)),
+        ln(k_ * p_.splits / static_cast<double>(p_.problem.k)), ln(p_.splits),
+        flag(p_.launches() == 2), ln(p_.peers_m * p_.peers_n), flag(cluster > 2),
+        flag(std::has_single_bit(cluster)),
+        // How they fill the chip.
+        ln(on_each_unit), plain(on_each_unit / std::ceil(on_each_unit)), plain(fill_ / tiles_each_),
+        ln(tiles_each_), ln(resident_), plain(early_)};
   }
 
  private:
@@ -284,6 +321,7 @@ class hopper_model {
   double weights_;  ///< Megabytes.
   bool borrows_;
   double resident_;    ///< Workgroups that fit on a compute unit.
+  double fill_;        ///< Workgroups for each compute unit that their clusters can use.
   double tiles_each_;  ///< On the fullest compute unit.
   double rounds_;
   double early_;  ///< The share of workgroups that fit beside those of a like kernel ahead.
@@ -300,11 +338,9 @@ bool expects_unaligned_rows(const problem& p) {
 
 cost_parts on_hopper(const plan& p) { return hopper_model(p).parts(p.overlap); }
 
-std::array<double, 3> costs_on_hopper(const plan& p) {
-  const hopper_model model(p);
-  return {model.parts(overlap::none).total(), model.parts(overlap::launch).total(),
-          model.parts(overlap::weights).total()};
-}
+std::array<double, 3> costs_on_hopper(const plan& p) { return hopper_model(p).costs(); }
+
+plan_features features_on_hopper(const plan& p) { return hopper_model(p).features(); }
 
 int steps_to_prefetch(const plan& p) {
   const double step = 1e-6 * row_bytes(p.problem.inputs, false) * p.tile.k *
@@ -322,7 +358,17 @@ bool is_promising_on_hopper(const problem& p, const tiling& tile, int columns) {
   const bool fills_rows = tile.m < 2 * p.m || tile.m == 16 ||
                           (tile.m == 64 && tile.n <= 32 && (p.m > 16 || p.n <= 256));
   const bool few_row_tiles = p.m <= 4 * tile.m || tile.m >= 128 || p.n <= 512;
-  return fills_rows && few_row_tiles && 3 * columns > tile.n;
+  const bool whole_sectors = p.m <= 64 || p.m > 256 || columns % 16 == 0 || columns >= p.n;
+  return fills_rows && few_row_tiles && whole_sectors && 3 * columns > tile.n;
+}
+
+bool has_promising_splits_on_hopper(const plan& p) {
+  if (p.splits == 1 || p.splits > 16 || !has_correction(p.problem)) return true;
+  const std::int64_t steps = integer::ceil_div(p.problem.k, p.k_unit);
+  if (integer::ceil_div(steps, p.splits) == integer::ceil_div(steps, p.splits - 1)) return false;
+  if (p.problem.inputs.scaled()) return true;
+  return (p.problem.m <= 64 || p.workgroups() <= p.device.compute_units) &&
+         (!p.fused || p.splits <= 8 || p.tile.m * p.tile.n <= 64 * 64);
 }
 
 }  // namespace tdm::gemm::detail

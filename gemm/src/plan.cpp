@@ -1,8 +1,10 @@
 #include "tdm/gemm/plan.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <tuple>
 
+#include "gemm/src/correction.hpp"
 #include "gemm/src/cost.hpp"
 #include "gemm/src/limits.hpp"
 #include "tdm/gemm/call.hpp"
@@ -14,6 +16,9 @@ namespace {
 
 /// The split count of a batch-invariant plan is the one that suits this M.
 constexpr std::int64_t invariant_m = 32;
+
+/// So many of the cheapest choices under each overlap get their costs corrected, which is slow.
+constexpr std::size_t shortlisted = 16;
 
 using detail::invariant_k_unit;
 using detail::max_workgroups;
@@ -38,6 +43,10 @@ struct choice {
   /// Under each overlap, or under none where that is cheaper.
   std::array<double, 3> costs{};
 
+  void set_costs(const std::array<double, 3>& of_each) {
+    costs = {of_each[0], std::min(of_each[0], of_each[1]), std::min(of_each[0], of_each[2])};
+  }
+
   /// Choices with the same key add the same numbers in the same order.
   [[nodiscard]] std::pair<int, int> sum_key() const { return {splits, splits == 1 ? 0 : k_unit}; }
 };
@@ -49,7 +58,8 @@ class search {
       : how_(how),
         exact_splits_(exact_splits),
         clusters_(how.clusters && device.clusters),
-        hopper_(device.chip == target::hopper) {
+        hopper_(device.chip == target::hopper),
+        corrects_(hopper_ && detail::has_correction(what)) {
     plan_.problem = what;
     plan_.device = device;
     plan_.partials = how.partials;
@@ -64,6 +74,8 @@ class search {
     if (hopper_ && free) enumerate(true);
     if (found_.empty()) enumerate(false);
     if (found_.empty()) return std::nullopt;
+    if (corrects_ && how_.split_k == 0) keep_shortlist();
+    correct_costs();
     // The splits decide the bits, and so must not follow the overlap. They are those that do best
     // with and without it together, each kind with its own best tile.
     std::vector<choice> sums;
@@ -85,6 +97,7 @@ class search {
     std::optional<plan> first = best();
     if (!first) return {};
     enumerate(false);
+    correct_costs();
     std::ranges::stable_sort(found_, {},
                              [&](const choice& c) { return std::pair(shortfall(c), cost(c)); });
     const auto identity = [](const plan& p) {
@@ -124,6 +137,25 @@ class search {
       whole.prefetched_steps = detail::steps_to_prefetch(whole);
     }
     return whole;
+  }
+
+  void keep_shortlist() {
+    if (found_.size() <= shortlisted) return;
+    std::array<double, 3> most{};
+    for (std::size_t i = 0; i < most.size(); ++i) {
+      std::array<double, shortlisted> cheapest{};
+      std::ranges::partial_sort_copy(
+          found_ | std::views::transform([i](const choice& c) { return c.costs[i]; }), cheapest);
+      most[i] = cheapest.back();
+    }
+    std::erase_if(
+        found_, [&](const choice& c) { return std::ranges::equal(c.costs, most, std::greater{}); });
+  }
+
+  void correct_costs() {
+    if (!corrects_) return;
+    for (choice& each : found_)
+      each.set_costs(detail::corrected_costs(detail::features_on_hopper(with(each))));
   }
 
   void enumerate(bool only_promising) {
@@ -192,15 +224,17 @@ class search {
     each_split_count(base, fused, [&](int splits) {
       // One split needs no reduction, and is the same plan under either.
       if (splits == 1 && fused && how_.reduce != reduction::fused) return;
-      // With few rows, a second launch never beats a cluster.
+      // With few rows or short splits, a second launch never beats a cluster.
       if (only_promising_ && !fused && can_fuse && how_.partials == data_type::f32 && splits > 1 &&
-          splits <= 16 && p.m <= 32)
+          splits <= 16 &&
+          (p.m <= 32 || (corrects_ && !p.inputs.scaled() && (p.m <= 64 || p.k < 700 * splits))))
         return;
       choice next = base;
       next.splits = splits;
       next.fused = fused && splits > 1;
       if (how_.multicast != true) add(next);
-      if (how_.multicast == false || !clusters_ || next.fused || (only_promising_ && p.m <= 128))
+      if (how_.multicast == false || !clusters_ || next.fused ||
+          (only_promising_ && p.m <= (corrects_ ? 256 : 128)))
         return;
       for (const auto& [m, n] : {std::pair{1, 2}, {2, 1}, {2, 2}, {1, 4}}) {
         next.peers_m = m;
@@ -219,6 +253,7 @@ class search {
     const plan& candidate = with(next);
     const problem& p = candidate.problem;
     if (!how_.kernel.empty() && candidate.kernel_name() != how_.kernel) return;
+    if (only_promising_ && !detail::has_promising_splits_on_hopper(candidate)) return;
     const std::int64_t workgroups = candidate.workgroups();
     if (workgroups > max_workgroups) return;
     if (hopper_ && candidate.fused) {
@@ -231,8 +266,7 @@ class search {
     if (candidate.launches() == 2 && p.batch * p.m * ceil_div(p.n, 128) > 4 * max_workgroups)
       return;
     if (hopper_) {
-      next.costs = detail::costs_on_hopper(candidate);
-      for (double& each : next.costs) each = std::min(each, next.costs[0]);
+      next.set_costs(detail::costs_on_hopper(candidate));
     } else {
       next.costs.fill(detail::on_gfx1250(candidate).total());
     }
@@ -241,7 +275,7 @@ class search {
 
   const options& how_;
   int exact_splits_;
-  bool clusters_, hopper_;
+  bool clusters_, hopper_, corrects_;
   bool only_promising_ = false;
   plan plan_;  ///< The problem, with the choice that was last looked at.
   std::vector<choice> found_;

@@ -3,6 +3,7 @@
 
 #include <random>
 
+#include "gemm/src/cost.hpp"
 #include "io/file.hpp"
 #include "io/process.hpp"
 #include "tdm/gemm/experts.hpp"
@@ -56,6 +57,29 @@ TEST(Plan, TheSplitsDoNotFollowTheOverlap) {
     EXPECT_EQ(describe(candidate_plans(what, h200).front()), describe(make_plan(what, h200)));
   }
   EXPECT_GT(other_kernels, 0);
+}
+
+TEST(Plan, TheCorrectionPrefersThePlanThatWasTimedFaster) {
+  struct rivals {
+    problem what;
+    options faster, slower;
+  };
+  const auto named = [](const char* kernel, int splits) {
+    return options{.split_k = splits, .kernel = kernel};
+  };
+  // On an H200 they differ by 7 % or more. The network was not trained on these shapes.
+  for (const auto& [what, faster, slower] : std::vector<rivals>{
+           {{1, 64, 7168}, named("16x64x256_n24_fused", 14), named("64x16x256_fused", 14)},
+           {{16, 512, 4096}, named("16x64x128_fused", 8), named("16x64x128_n40_fused", 8)},
+           {{64, 384, 7168}, named("64x64x128_n56_fused", 8), named("64x64x128_fused", 14)},
+           {{64, 2112, 7168}, named("64x32x256_fused", 2), named("64x64x128_fused", 3)}}) {
+    const plan first = make_plan(what, h200, faster);
+    const plan second = make_plan(what, h200, slower);
+    EXPECT_LT(first.cost, second.cost) << describe(first);
+    EXPECT_GT(tdm::gemm::detail::estimate(first).total(),
+              tdm::gemm::detail::estimate(second).total())
+        << "the model no longer needs correcting for " << describe(first);
+  }
 }
 
 TEST(Repack, ItMovesEachBitToItsPlaceAndBack) {
