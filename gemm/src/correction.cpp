@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "gemm/src/cost.hpp"
 #include "tdm/gemm/detail/catalogue.hpp"
 
 namespace tdm::gemm::detail {
@@ -46,7 +45,7 @@ std::array<float, hidden_units> rectified(std::array<float, hidden_units> values
 bool has_correction(const problem& p) {
   return p.batch == 1 && p.m <= 256 && p.n >= 64 && p.k >= 384 && p.n * p.k >= 250'000 &&
          p.n * p.k <= 160'000'000 && p.layout != input_layout::kn && !p.inputs.microscaled() &&
-         !has_short_fp8_blocks(p.inputs) && !expects_unaligned_rows(p) && p.k % 64 == 0;
+         !has_short_fp8_blocks(p.inputs) && p.k % 64 == 0;
 }
 
 std::array<double, 3> corrected_costs(const plan_features& features) {

@@ -363,7 +363,7 @@ bool is_promising_on_hopper(const problem& p, const tiling& tile, int columns) {
 }
 
 bool has_promising_splits_on_hopper(const plan& p) {
-  if (p.splits == 1 || p.splits > 16 || !has_correction(p.problem)) return true;
+  if (p.splits == 1 || p.splits > 16) return true;
   const std::int64_t steps = integer::ceil_div(p.problem.k, p.k_unit);
   if (integer::ceil_div(steps, p.splits) == integer::ceil_div(steps, p.splits - 1)) return false;
   if (p.problem.inputs.scaled()) return true;

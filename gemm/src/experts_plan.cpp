@@ -49,9 +49,10 @@ int splits_for(const experts_problem& p, const plan& product) {
   const double row_tiles =
       std::max({active, static_cast<double>(p.choices()) / product.tile.m, 1.0});
   const double tiles = row_tiles * std::ceil(static_cast<double>(p.n) / product.tile.n);
-  // Widening needs more waves at work than loading does. On Hopper, a last launch costs more.
-  const bool widens = p.inputs.scaled() && product.device.chip != target::hopper;
-  const double wanted = product.device.compute_units * (widens ? 2.0 : 1.0) / tiles;
+  // Widening needs more waves at work than loading does. On Hopper, the launch that adds up the
+  // splits costs more than they gain.
+  const bool fills_twice = p.inputs.scaled() && product.device.chip != target::hopper;
+  const double wanted = product.device.compute_units * (fills_twice ? 2.0 : 1.0) / tiles;
   return static_cast<int>(std::clamp(std::min(wanted, static_cast<double>(p.k) / 512), 1.0, 16.0));
 }
 

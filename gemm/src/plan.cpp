@@ -253,7 +253,7 @@ class search {
     const plan& candidate = with(next);
     const problem& p = candidate.problem;
     if (!how_.kernel.empty() && candidate.kernel_name() != how_.kernel) return;
-    if (only_promising_ && !detail::has_promising_splits_on_hopper(candidate)) return;
+    if (only_promising_ && corrects_ && !detail::has_promising_splits_on_hopper(candidate)) return;
     const std::int64_t workgroups = candidate.workgroups();
     if (workgroups > max_workgroups) return;
     if (hopper_ && candidate.fused) {
