@@ -6,8 +6,8 @@
 // offset within the page. The other takes the whole length of the first away again, by a step so
 // long that the address wraps around at 2^64.
 //
-// It would be simpler to begin the map ahead of the cache. But for rows out of bounds TMA touches
-// the map's first address, and faults if that is not mapped.
+// It would be simpler to begin the map ahead of the cache. But a load then faults if the map's
+// first address is not mapped, although no box holds an element there.
 #pragma once
 
 #include <numeric>

@@ -33,8 +33,7 @@ struct tile_shape {
 /// - `finishes_each_step`, if `multiply` leaves nothing running, so a slot is released at once;
 /// - `prefetch_item(item)`, which the computing waves call before the wait for the previous kernel;
 /// - `begin(accumulator&, item)`, which they call after that and before an item's first step;
-/// - `waits_itself`, if `begin` may come before that wait, and makes it before any read that needs
-/// it.
+/// - `waits_itself`, if `begin` may come before that wait, and makes it where a read needs it.
 template <class Inputs>
 concept inputs_type = std::constructible_from<Inputs, const call&> && requires {
   { Inputs::tile::value() } -> std::same_as<tiling>;
