@@ -81,19 +81,14 @@ class barrier_protocol {
   template <unsigned Weights>
   TDM_DEVICE void overlap_previous_kernel(int steps, overlap mode, int prefetched) {
     if (mode != overlap::none && wave_ >= Schedule::first_loader) {
-      started_ =
-          mode == overlap::weights ? min(steps, Schedule::specialised ? slots : slots - 1) : 0;
+      started_ = min(steps, Schedule::specialised ? slots : slots - 1);
+      const int preloaded = mode == overlap::weights ? started_ : 0;
       Loader::on_own_wave(wave_, [&](auto wave) TDM_INLINE {
         constexpr int own = decltype(wave)::value;
         TDM_NO_UNROLL
-        for (int slot = 0; slot < started_; ++slot) start<own, Weights>(slot);
-        loader_.template prefetch<own, Weights>(min(steps, prefetched) - started_);
-        wait_for_previous_kernel();
-        TDM_NO_UNROLL
-        for (int slot = 0; slot < started_; ++slot) {
-          start<own, ~Weights>(slot);
-          commit();
-        }
+        for (int slot = 0; slot < preloaded; ++slot) start<own, Weights>(slot);
+        loader_.template prefetch<own, Weights>(min(steps, prefetched) - preloaded);
+        preloaded == 0 ? wait_and_start<own, ~0U>() : wait_and_start<own, ~Weights>();
       });
     }
     wait_for_previous_kernel();
@@ -149,6 +144,17 @@ class barrier_protocol {
     const int started = started_;
     started_ = 0;
     return started;
+  }
+
+  /// With the wait inside the loop, the compiler works out the first addresses ahead of it.
+  template <int Wave, unsigned Mask>
+  TDM_DEVICE void wait_and_start() {
+    TDM_NO_UNROLL
+    for (int slot = 0; slot < started_; ++slot) {
+      wait_for_previous_kernel();
+      start<Wave, Mask>(slot);
+      commit();
+    }
   }
 
   TDM_DEVICE void wait_until_full(const ring_index<slots>& at) {
