@@ -89,32 +89,26 @@ class cluster_sum {
 
   template <class Use>
   TDM_DEVICE void add_each_and(Use use) {
-    constexpr int pitch = exchange::part_pitch;
     TDM_NO_UNROLL
     for (int unit = exchange_.wave() * size_ + rank_; unit < units; unit += Sums::waves * size_) {
       const quad_place at = place_of(unit);
-      const quad* const part = exchange_.first_part(unit, rank_);
-      quad sum = part[0];
-      sum += part[pitch];
-      if (size_ > 8) {
-        add_some<14>(sum, part + 2 * pitch, size_ - 2);
-      } else if (size_ > 4) {
-        add_some<6>(sum, part + 2 * pitch, size_ - 2);
-      } else if (size_ > 2) {
-        add_some<2>(sum, part + 2 * pitch, size_ - 2);
-      }
-      use(at, Sums::gather_columns(sum));
+      use(at, Sums::gather_columns(size_ <= 4   ? total_of<2, 4>(unit)
+                                   : size_ <= 8 ? total_of<5, 8>(unit)
+                                                : total_of<9, 16>(unit)));
     }
   }
 
-  /// Adds `Count` more parts, or as many as are `left`. Their reads overlap.
-  template <int Count>
-  TDM_DEVICE static void add_some(quad& sum, const quad* part, int left) {
-    quad parts[Count] = {};
-    meta::static_for<Count>([&](int i) TDM_INLINE {
-      if (i < left) parts[i] = part[i * exchange::part_pitch];
+  /// For a cluster whose size lies in a range. All the reads overlap, and no branch follows the
+  /// wait for the parts.
+  template <int Least, int Most>
+  TDM_DEVICE quad total_of(int unit) {
+    const quad* const part = exchange_.first_part(unit, rank_);
+    quad parts[Most] = {};
+    meta::static_for<Most>([&](int i) TDM_INLINE {
+      if (i < Least || i < size_) parts[i] = part[i * exchange::part_pitch];
     });
-    meta::static_for<Count>([&](int i) TDM_INLINE { sum += parts[i]; });
+    meta::static_for<Most - 1>([&](int i) TDM_INLINE { parts[0] += parts[i + 1]; });
+    return parts[0];
   }
 
   exchange exchange_;

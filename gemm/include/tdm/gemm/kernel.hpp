@@ -63,10 +63,15 @@ class kernel {
     quad column_values[arch::latency_bound_output ? tile::n / 4 : 1];
   };
 
-  /// Widening is bound by latencies unless a compute unit has many waves. 20 get 96 registers each.
-  static constexpr int resident_workgroups = requires {
-    requires Inputs::finishes_each_step;
-  } ? integer::min<int>(20 / waves, arch::lds_bytes / sizeof(storage)) : 0;
+  static constexpr int resident_workgroups = [] {
+    constexpr int fitting = arch::lds_bytes / sizeof(storage);
+    // Widening is bound by latencies unless a compute unit has many waves. 20 get 96 registers
+    // each.
+    if constexpr (requires { requires Inputs::finishes_each_step; })
+      return integer::min(20 / waves, fitting);
+    // Up to 12 get 168, which is plenty. Unless told so, ptxas serialises the output to save some.
+    return fitting * waves <= 12 && sums_type::quads <= 16 ? fitting : 0;
+  }();
 
   /// Queues the GEMM. Throws `invalid_argument` unless the plan is for this device and these parts.
   static void launch(const call& what, const Epilogue& epilogue) {

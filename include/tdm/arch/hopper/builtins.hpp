@@ -41,6 +41,12 @@ TDM_DEVICE void compute_here(T*& pointer) {
 
 TDM_DEVICE void compute_here(float& value) { asm volatile("" : "+f"(value)); }
 
+/// ptxas does not see `compute_here`, and may still put a value off. It cannot do so with a
+/// shuffle.
+TDM_DEVICE std::uint32_t pinned(std::uint32_t value) {
+  return __shfl_xor_sync(all_lanes, value, 0);
+}
+
 /// A warp's lanes may part and meet at any time, so there is nothing to test.
 TDM_DEVICE bool whole_wave_is_active() { return true; }
 
@@ -212,17 +218,23 @@ TDM_DEVICE void barrier_wait(std::uint64_t& cell, int parity) {
       : "memory");
 }
 
-/// Writes 16 bytes into block `rank` of the cluster, and counts them on its barrier. If that is the
-/// caller's `own` block, it is an ordinary store, which is faster and is not counted.
-TDM_DEVICE void send_to_peer(void* place, const float (&values)[4], std::uint64_t& cell, int rank,
-                             bool own) {
+/// 16 bytes in a block of the cluster, and the barrier there that counts them.
+struct peer_route {
+  std::uint32_t place, cell;
+};
+
+TDM_DEVICE peer_route route_to_peer(void* place, std::uint64_t& cell, int rank, bool own) {
+  return {own ? lds_offset(place) : peer_offset(place, rank), peer_offset(&cell, rank)};
+}
+
+/// Into the caller's `own` block it is an ordinary store, which is faster and is not counted.
+TDM_DEVICE void send_to_peer(peer_route to, const float (&values)[4], bool own) {
   asm volatile(
-      "{ .reg .pred own; setp.ne.b32 own, %7, 0;"
-      "@own st.shared.v4.f32 [%6], {%1, %2, %3, %4};"
+      "{ .reg .pred own; setp.ne.b32 own, %6, 0;"
+      "@own st.shared.v4.f32 [%0], {%1, %2, %3, %4};"
       "@!own st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], "
-      "{%1, %2, %3, %4}, [%5]; }" ::"r"(peer_offset(place, rank)),
-      "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3]), "r"(peer_offset(&cell, rank)),
-      "r"(lds_offset(place)), "r"(int{own})
+      "{%1, %2, %3, %4}, [%5]; }" ::"r"(to.place),
+      "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3]), "r"(to.cell), "r"(int{own})
       : "memory");
 }
 

@@ -17,6 +17,9 @@ class cluster_exchange {
   static constexpr int inbox_quads = (units + limits::max_cluster_size - 1) * wave_size;
   static constexpr bool borrows = units * wave_size * sizeof(quad) > limits::max_own_inbox_bytes;
 
+  /// A small tile has the registers to know its routes before the main loop.
+  static constexpr bool routes_early = units <= 32;
+
  public:
   struct storage {
     quad inbox[borrows ? 1 : inbox_quads];
@@ -48,6 +51,13 @@ class cluster_exchange {
     wave_ = wave_id();
     first_owner_ = owner_of(wave_, size);
     owner_step_ = owner_of(Waves, size);
+    if constexpr (routes_early) {
+      each_route(rank, size.value(), [&](int q, arch::peer_route to, bool own) TDM_INLINE {
+        routes_[q] = {arch::pinned(to.place), arch::pinned(to.cell)};
+        own_quads_ |= unsigned{own} << q;
+      });
+      own_quads_ = arch::uniform(own_quads_);
+    }
     if constexpr (!borrows) arch::cluster_wait();
   }
 
@@ -57,12 +67,11 @@ class cluster_exchange {
     if constexpr (borrows) arch::cluster_announce();
     if (!has_sums) return;
     if constexpr (borrows) arch::cluster_wait();
-    int owner = first_owner_;
-    static_for<Quads>([&](int q) TDM_INLINE {
-      arch::send_to_peer(inbox_ + (wave_ + q * Waves - owner + rank) * wave_size,
-                         sums.raw_quad(q).at, lds_.delivered.cell(), owner, owner == rank);
-      owner += owner_step_;
-      if (owner >= size) owner -= size;
+    each_route(rank, size, [&](int q, arch::peer_route to, bool own) TDM_INLINE {
+      if constexpr (routes_early)
+        arch::send_to_peer(routes_[q], sums.raw_quad(q).at, (own_quads_ & 1U << q) != 0);
+      else
+        arch::send_to_peer(to, sums.raw_quad(q).at, own);
     });
     arch::barrier_arrive_each(lds_.delivered.cell());
   }
@@ -81,9 +90,23 @@ class cluster_exchange {
     return arch::uniform(size.divide(unit));
   }
 
+  template <class Use>
+  TDM_DEVICE void each_route(int rank, int size, Use use) const {
+    int owner = first_owner_;
+    static_for<Quads>([&](int q) TDM_INLINE {
+      quad* const place = inbox_ + (wave_ + q * Waves - owner + rank) * wave_size;
+      use(q, arch::route_to_peer(place, lds_.delivered.cell(), owner, owner == rank),
+          owner == rank);
+      owner += owner_step_;
+      if (owner >= size) owner -= size;
+    });
+  }
+
   storage& lds_;
   quad* inbox_;
   int wave_ = 0, first_owner_ = 0, owner_step_ = 0;
+  arch::peer_route routes_[Quads];
+  unsigned own_quads_ = 0;  ///< A bit for each that this workgroup adds up itself.
 };
 
 }  // namespace tdm::detail::inline for_hopper
