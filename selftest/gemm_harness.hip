@@ -208,7 +208,8 @@ std::string check_gemm(const gemm_case& asked) {
   const std::uint8_t* const residuals[] = {nullptr, residual.data() + guard_bytes,
                                            c.data() + guard_bytes};
   const device_array bias(bias_bytes);
-  const device_array factors(std::vector{0.5F, 4.0F});
+  const bool a_has_factor = asked.factors && !p.inputs.weights_only();
+  const device_array factors(std::vector{0.5F, a_has_factor ? 4.0F : 2.0F});
   const device_array scratch(bytes(chosen.workspace_bytes, 0xff));
   const gemm::arguments data{a.matrix,
                              b.matrix,
@@ -216,7 +217,7 @@ std::string check_gemm(const gemm_case& asked) {
                              {asked.bias ? bias.data() : nullptr, bias_type, p.n},
                              a.scale_matrix,
                              b.scale_matrix,
-                             asked.factors ? factors.data() : nullptr,
+                             a_has_factor ? factors.data() : nullptr,
                              asked.factors ? factors.data() + 1 : nullptr,
                              {},
                              asked.alpha,

@@ -59,12 +59,16 @@ struct output_matrix {
   const float* b_factor = nullptr;
   std::int64_t b_factor_batch_pitch = 0;
 
+  [[nodiscard]] TDM_DEVICE const float* b_factor_of(int batch) const {
+    return b_factor + batch * b_factor_batch_pitch;
+  }
+
   /// In a double, since the product of the two may lie outside the range of a float.
   template <int Count>
   TDM_DEVICE void apply_factors(quad (&sums)[Count], int batch) const {
     if (a_factor == nullptr && b_factor == nullptr) return;
     const double factor = (a_factor != nullptr ? double{*a_factor} : 1) *
-                          (b_factor != nullptr ? b_factor[batch * b_factor_batch_pitch] : 1);
+                          (b_factor != nullptr ? *b_factor_of(batch) : 1);
     each_sum(sums, [&](float sum) TDM_INLINE { return static_cast<float>(sum * factor); });
   }
 
@@ -98,7 +102,7 @@ class output {
     epilogue_work work = epilogue_work::any;
     if constexpr (requires { epilogue.template work<Narrow, large>(); })
       work = epilogue.template work<Narrow, large>();
-    if (to.a_factor != nullptr || to.b_factor != nullptr) work = epilogue_work::any;
+    if (to.a_factor != nullptr || (to.b_factor != nullptr && !staged)) work = epilogue_work::any;
     if (to.splits != 0) work = epilogue_work::none;
     const bool narrow = to.type == data_type_of<Narrow> && to.has_vectors_of(vector);
     case_ = !to.has_vectors_of(4)                                      ? unaligned
@@ -126,6 +130,7 @@ class output {
                                                   size_of(to.type);
       pitch_ = static_cast<int>(to.pitch);
       if constexpr (!arch::latency_bound_output) return;
+      if constexpr (Scaled) arch::prefetch_if(to.b_factor != nullptr, to.b_factor_of(item.batch));
       arch::compute_here(corner_);
       arch::compute_here(case_);
       arch::compute_here(pitch_);
@@ -138,6 +143,9 @@ class output {
     /// float in each column, aligned to 16 bytes.
     template <class Sums>
     TDM_DEVICE void stage([[maybe_unused]] float* values) {
+      if constexpr (Scaled) {
+        if (whole_->to_.b_factor != nullptr) factor_ = *whole_->to_.b_factor_of(tile_.batch);
+      }
       if constexpr (requires { whole_->epilogue_.column_value(tile_, 0); }) {
         tile_.column_values = values;
         __builtin_assume(values != nullptr);
@@ -282,6 +290,7 @@ class output {
           store_as_output<4>(sums, at);
         }
       } else {
+        if constexpr (Scaled) each_sum(sums, [&](float sum) TDM_INLINE { return sum * factor_; });
         apply_epilogue(epilogue, sums, at, tile_);
         store<Known, 4, Neighbour>(sums, at);
       }
@@ -364,6 +373,7 @@ class output {
     char* corner_;
     int pitch_;
     int case_;
+    float factor_ = 1;  ///< B's, once staged. Alone, it gives the same bits in a float.
     typename detail::brief_of<Epilogue, Narrow, large>::type brief_{};
   };
 
