@@ -94,8 +94,11 @@ struct adding {
   using storage = typename ring::storage;
 
   TDM_DEVICE void operator()(storage& lds, grid_place /*place*/) const {
-    release_next_kernel();
     ring pipe(lds, view(weights).along<0>(), by_table{view(in), table});
+    if constexpr (ring::consumer_waves < waves)
+      pipe.release_next_kernel_at(2);
+    else
+      release_next_kernel();
     pipe.template overlap_previous_kernel<0>(steps, mode, 5);
     pipe.run(steps, [&](const view::buffer& w, const view::buffer& x, int step) TDM_INLINE {
       for (int row = 0; row < 4; ++row) out[(4 * step + row) * 32 + lane_id()] = w(row, lane_id()) + x(row, lane_id());
