@@ -37,11 +37,4 @@ int steps_to_prefetch(const plan& p);
 /// Whether Hopper's TMA cannot address the rows. The planner takes them to have no gaps.
 bool expects_unaligned_rows(const problem& p);
 
-/// False for a tile, or a count of its columns, that never wins at such a problem.
-bool is_promising_on_hopper(const problem& p, const tiling& tile, int columns);
-
-/// False for a count of splits that never wins with the plan's tile. That is known only for a
-/// problem that `has_correction`.
-bool has_promising_splits_on_hopper(const plan& p);
-
 }  // namespace tdm::gemm::detail

@@ -5,8 +5,6 @@
 
 #include "gemm/src/correction.hpp"
 #include "gemm/src/cost.hpp"
-#include "tdm/gemm/detail/catalogue.hpp"
-#include "tdm/integer.hpp"
 #include "tdm/limits.hpp"
 
 namespace tdm::gemm::detail {
@@ -346,29 +344,6 @@ int steps_to_prefetch(const plan& p) {
   const double step = 1e-6 * row_bytes(p.problem.inputs, false) * p.tile.k *
                       static_cast<double>(p.problem.batch * p.problem.n * p.splits);
   return static_cast<int>(std::lround(std::min(prefetched_megabytes / step, 64.0)));
-}
-
-bool is_promising_on_hopper(const problem& p, const tiling& tile, int columns) {
-  if (expects_unaligned_rows(p)) {
-    const tiling& stand_in = hopper_unaligned_tiles[p.m <= 48 || p.n <= 64 ? 0 : 1];
-    return tile.m == stand_in.m && tile.n == stand_in.n && tile.k == stand_in.k &&
-           columns == tile.n;
-  }
-  if (p.inputs.scaled()) return true;
-  const bool fills_rows = tile.m < 2 * p.m || tile.m == 16 ||
-                          (tile.m == 64 && tile.n <= 32 && (p.m > 16 || p.n <= 256));
-  const bool few_row_tiles = p.m <= 4 * tile.m || tile.m >= 128 || p.n <= 512;
-  const bool whole_sectors = p.m <= 64 || p.m > 256 || columns % 16 == 0 || columns >= p.n;
-  return fills_rows && few_row_tiles && whole_sectors && 3 * columns > tile.n;
-}
-
-bool has_promising_splits_on_hopper(const plan& p) {
-  if (p.splits == 1 || p.splits > 16) return true;
-  const std::int64_t steps = integer::ceil_div(p.problem.k, p.k_unit);
-  if (integer::ceil_div(steps, p.splits) == integer::ceil_div(steps, p.splits - 1)) return false;
-  if (p.problem.inputs.scaled()) return true;
-  return (p.problem.m <= 64 || p.workgroups() <= p.device.compute_units) &&
-         (!p.fused || p.splits <= 8 || p.tile.m * p.tile.n <= 64 * 64);
 }
 
 }  // namespace tdm::gemm::detail

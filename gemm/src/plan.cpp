@@ -7,6 +7,7 @@
 #include "gemm/src/correction.hpp"
 #include "gemm/src/cost.hpp"
 #include "gemm/src/limits.hpp"
+#include "gemm/src/pruning.hpp"
 #include "tdm/gemm/call.hpp"
 #include "tdm/gemm/detail/catalogue.hpp"
 #include "tdm/integer.hpp"
@@ -20,6 +21,7 @@ constexpr std::int64_t invariant_m = 32;
 /// So many of the cheapest choices under each overlap get their costs corrected, which is slow.
 constexpr std::size_t shortlisted = 16;
 
+namespace pruning = detail::pruning;
 using detail::invariant_k_unit;
 using detail::max_workgroups;
 using integer::ceil_div;
@@ -166,11 +168,11 @@ class search {
     // The halves of a gate lie in different tiles, and so meet only in the workspace.
     const bool can_fuse = clusters_ && p.gate != gating::halves;
     for (const tiling& tile : detail::tiles_for(plan_.device.chip, p.inputs, p.layout)) {
-      if (only_promising && !detail::is_promising_on_hopper(p, tile, tile.n)) continue;
+      if (only_promising && !pruning::keeps_tile(p, tile, tile.n)) continue;
       const int rows = evened ? static_cast<int>(ceil_div(p.m, ceil_div(p.m, tile.m))) : tile.m;
       for (const int columns :
            evened&& p.layout != input_layout::kn ? column_counts(tile) : std::vector{tile.n}) {
-        if (only_promising && !detail::is_promising_on_hopper(p, tile, columns)) continue;
+        if (only_promising && !pruning::keeps_tile(p, tile, columns)) continue;
         const choice base{&tile, rows, columns, how_.batch_invariant ? invariant_k_unit : tile.k};
         if (how_.reduce != reduction::fused || !can_fuse) add_pipeline(base, false, can_fuse);
         if (how_.reduce != reduction::workspace && can_fuse && how_.partials == data_type::f32)
@@ -210,12 +212,13 @@ class search {
     const std::int64_t tiles = p.batch * ceil_div(p.m, base.rows) * ceil_div(p.n, base.columns);
     const std::int64_t chip = plan_.device.compute_units;
     // Narrow weights want several workgroups on a compute unit.
-    const std::int64_t full = (p.inputs.scaled() ? 4 : only_promising_ ? 2 : 3) * chip;
+    const std::int64_t full = (p.inputs.scaled() ? 4 : 3) * chip;
     // Splitting further only queues work behind a chip that is already full.
     for (int splits = 1; splits <= 64 && (splits <= 2 || tiles * (splits - 1) < full);
          splits += splits < 16 ? 1 : 4) {
-      const bool leaves_it_idle = 5 * tiles * splits < 2 * chip && 2 * splits < std::min(units, 16);
-      if (exists(splits) && !(only_promising_ && leaves_it_idle)) use(splits);
+      if (only_promising_ && !pruning::keeps_split_count(p, plan_.device, tiles, units, splits))
+        continue;
+      if (exists(splits)) use(splits);
     }
   }
 
@@ -224,17 +227,15 @@ class search {
     each_split_count(base, fused, [&](int splits) {
       // One split needs no reduction, and is the same plan under either.
       if (splits == 1 && fused && how_.reduce != reduction::fused) return;
-      // With few rows or short splits, a second launch never beats a cluster.
       if (only_promising_ && !fused && can_fuse && how_.partials == data_type::f32 && splits > 1 &&
-          splits <= 16 &&
-          (p.m <= 32 || (corrects_ && !p.inputs.scaled() && (p.m <= 64 || p.k < 700 * splits))))
+          !pruning::keeps_second_launch(p, splits))
         return;
       choice next = base;
       next.splits = splits;
       next.fused = fused && splits > 1;
       if (how_.multicast != true) add(next);
       if (how_.multicast == false || !clusters_ || next.fused ||
-          (only_promising_ && p.m <= (corrects_ ? 256 : 128)))
+          (only_promising_ && !pruning::keeps_multicast(p)))
         return;
       for (const auto& [m, n] : {std::pair{1, 2}, {2, 1}, {2, 2}, {1, 4}}) {
         next.peers_m = m;
@@ -253,7 +254,7 @@ class search {
     const plan& candidate = with(next);
     const problem& p = candidate.problem;
     if (!how_.kernel.empty() && candidate.kernel_name() != how_.kernel) return;
-    if (only_promising_ && corrects_ && !detail::has_promising_splits_on_hopper(candidate)) return;
+    if (only_promising_ && !pruning::keeps_plan(candidate)) return;
     const std::int64_t workgroups = candidate.workgroups();
     if (workgroups > max_workgroups) return;
     if (hopper_ && candidate.fused) {
