@@ -41,12 +41,6 @@ TDM_DEVICE void compute_here(T*& pointer) {
 
 TDM_DEVICE void compute_here(float& value) { asm volatile("" : "+f"(value)); }
 
-/// ptxas does not see `compute_here`, and may still put a value off. It cannot do so with a
-/// shuffle.
-TDM_DEVICE std::uint32_t pinned(std::uint32_t value) {
-  return __shfl_xor_sync(all_lanes, value, 0);
-}
-
 /// A warp's lanes may part and meet at any time, so there is nothing to test.
 TDM_DEVICE bool whole_wave_is_active() { return true; }
 
@@ -57,6 +51,11 @@ TDM_DEVICE unsigned in_scalar_register(unsigned value) { return value; }
 TDM_DEVICE int shuffle_xor(int value, int mask) { return __shfl_xor_sync(all_lanes, value, mask); }
 TDM_DEVICE int thread_id() { return static_cast<int>(threadIdx.x); }
 TDM_DEVICE int workgroup_threads() { return static_cast<int>(blockDim.x); }
+
+/// ptxas does not see `compute_here`, and may still put a value off, but not past a shuffle.
+TDM_DEVICE std::uint32_t pinned(std::uint32_t value) {
+  return static_cast<std::uint32_t>(shuffle_xor(static_cast<int>(value), 0));
+}
 
 template <class Triple>
 TDM_DEVICE int along(const Triple& triple, int axis) {

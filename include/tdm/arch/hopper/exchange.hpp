@@ -67,12 +67,15 @@ class cluster_exchange {
     if constexpr (borrows) arch::cluster_announce();
     if (!has_sums) return;
     if constexpr (borrows) arch::cluster_wait();
-    each_route(rank, size, [&](int q, arch::peer_route to, bool own) TDM_INLINE {
-      if constexpr (routes_early)
+    if constexpr (routes_early) {
+      static_for<Quads>([&](int q) TDM_INLINE {
         arch::send_to_peer(routes_[q], sums.raw_quad(q).at, (own_quads_ & 1U << q) != 0);
-      else
+      });
+    } else {
+      each_route(rank, size, [&](int q, arch::peer_route to, bool own) TDM_INLINE {
         arch::send_to_peer(to, sums.raw_quad(q).at, own);
-    });
+      });
+    }
     arch::barrier_arrive_each(lds_.delivered.cell());
   }
 
