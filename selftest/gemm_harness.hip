@@ -208,7 +208,7 @@ std::string check_gemm(const gemm_case& asked) {
   const std::uint8_t* const residuals[] = {nullptr, residual.data() + guard_bytes,
                                            c.data() + guard_bytes};
   const device_array bias(bias_bytes);
-  const bool a_has_factor = asked.factors && !p.inputs.weights_only();
+  const bool a_has_factor = asked.factors && !asked.b_factor_alone;
   const device_array factors(std::vector{0.5F, a_has_factor ? 4.0F : 2.0F});
   const device_array scratch(bytes(chosen.workspace_bytes, 0xff));
   const gemm::arguments data{a.matrix,

@@ -22,7 +22,8 @@ struct gemm_case {
   int input_gap = 0;  ///< Added to the pitch of A, B and their scales.
   int output_gap = 0;
   bool shared_weights = false;  ///< All batches use the same B.
-  bool factors = false;         ///< With per-tensor factors of 1/2 and 4, or 2 for weights alone.
+  bool factors = false;         ///< With per-tensor factors of 1/2 and 4.
+  bool b_factor_alone = false;  ///< In their place, B has a factor of 2 and A has none.
   gemm_runner run{};            ///< `gemm::run` if empty.
   float alpha = 1;              ///< A power of two, or minus one.
   /// Beyond ReLU, C is held to the functions' stated errors and one rounding.

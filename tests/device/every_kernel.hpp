@@ -82,6 +82,9 @@ inline void expect_every_kernel_exact(
           c.residual = tdm::selftest::residual_place::apart;
         }
         EXPECT_EQ(tdm::selftest::check_gemm(c), "");
+        // A checkpoint's weights come so, and on Hopper that takes other store paths.
+        c.b_factor_alone = c.factors && format.weights_only();
+        if (c.b_factor_alone) EXPECT_EQ(tdm::selftest::check_gemm(c), "");
       }
     }
   }
