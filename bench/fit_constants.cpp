@@ -1,18 +1,20 @@
 // Fits the constants of Hopper's cost model to what time_plans measured. It needs no GPU.
 //
-// Usage: fit_constants TIMES.csv CONSTANTS.inc. Standard output gets each plan's times and features
-// under the new constants, for fit_correction.py.
+// Usage: fit_constants TIMES.csv FOLDER. It writes fitted_constants.inc and
+// fitted_prefill_constants.inc there. Standard output gets each plan's times and features under the
+// new constants, for fit_correction.py.
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <filesystem>
 #include <numeric>
 
 #include "gemm/api/kernel_sources.hpp"
 #include "gemm/io/output.hpp"
 #include "gemm/io/table.hpp"
-#include "gemm/plan/cost.hpp"
+#include "gemm/plan/cost_prefill.hpp"
 #include "gemm/plan/hopper_constants.hpp"
 #include "tools/harness/gemm_job.hpp"
 
@@ -20,15 +22,29 @@ namespace {
 
 using namespace tdm;
 using gemm::detail::hopper_constants;
+using gemm::detail::prefill_constants;
 
-constexpr std::size_t unknowns = sizeof(hopper_constants) / sizeof(double);
 /// The fit moves the constants' logarithms, which keeps each of them positive.
-using point = std::array<double, unknowns>;
+using point = std::vector<double>;
 using for_each_overlap = std::array<double, 3>;
 
-hopper_constants constants_at(point logarithms) {
-  for (double& each : logarithms) each = std::exp(each);
-  return std::bit_cast<hopper_constants>(logarithms);
+template <class Constants>
+using values_of = std::array<double, sizeof(Constants) / sizeof(double)>;
+
+template <class Constants>
+Constants constants_at(const point& logarithms) {
+  values_of<Constants> values{};
+  std::ranges::transform(logarithms, values.begin(), [](double each) { return std::exp(each); });
+  return std::bit_cast<Constants>(values);
+}
+
+for_each_overlap costs_of(const gemm::plan& p, const hopper_constants& constants) {
+  return costs_on_hopper(p, constants);
+}
+
+for_each_overlap costs_of(const gemm::plan& p, const prefill_constants& constants) {
+  const double overlapped = prefill_cost(p, overlap::launch, constants).total();
+  return {prefill_cost(p, overlap::none, constants).total(), overlapped, overlapped};
 }
 
 struct timed_plan {
@@ -38,7 +54,8 @@ struct timed_plan {
 };
 using timed_problem = std::vector<timed_plan>;
 
-std::vector<timed_problem> read_times(const std::string& path) {
+/// Those of the tiles for prefill, or else of all the others.
+std::vector<timed_problem> read_times(const std::string& path, bool of_prefill) {
   constexpr gemm::device_model h200{target::hopper, 132};
   std::vector<timed_problem> problems;
   std::vector<gemm::plan> candidates;
@@ -55,7 +72,7 @@ std::vector<timed_problem> read_times(const std::string& path) {
       return each.splits == wanted.second && each.kernel_name() == wanted.first;
     });
     // A plan that the planner no longer has says nothing about those that it has.
-    if (found == candidates.end()) return;
+    if (found == candidates.end() || gemm::detail::has_prefill_tile(*found) != of_prefill) return;
     // Rows that TMA cannot address ran in the stand-in tile, whichever the plan names.
     const bool is_moved = gemm::detail::expects_unaligned_rows(what);
     problems.back().push_back(
@@ -78,6 +95,7 @@ std::vector<timed_problem> read_times(const std::string& path) {
 }
 
 /// The sum of the squares of these is what the fit lowers.
+template <class Constants>
 std::vector<double> residuals_at(const point& where, const point& guess,
                                  const std::vector<timed_problem>& problems) {
   // An error that all plans of a problem share changes no choice, so most of it is forgiven.
@@ -86,13 +104,13 @@ std::vector<double> residuals_at(const point& where, const point& guess,
   constexpr double usual_error = 0.04;
   // This keeps a constant on which the times hardly depend near its first guess.
   constexpr double pull_of_guess = 0.05;
-  const hopper_constants constants = constants_at(where);
+  const auto constants = constants_at<Constants>(where);
   std::vector<double> residuals;
   for (const timed_problem& plans : problems) {
     std::vector<for_each_overlap> errors;
     for_each_overlap shared{};
     for (const timed_plan& each : plans) {
-      for_each_overlap& own = errors.emplace_back(costs_on_hopper(each.plan, constants));
+      for_each_overlap& own = errors.emplace_back(costs_of(each.plan, constants));
       for (std::size_t mode = 0; mode < 3; ++mode) {
         own[mode] = std::log(own[mode] / each.microseconds[mode]);
         shared[mode] += each.importance[mode] * own[mode];
@@ -104,7 +122,7 @@ std::vector<double> residuals_at(const point& where, const point& guess,
           error * std::sqrt(plans[i / 3].importance[i % 3] / (1 + std::abs(error) / usual_error)));
     }
   }
-  for (std::size_t i = 0; i < unknowns; ++i)
+  for (std::size_t i = 0; i < where.size(); ++i)
     residuals.push_back(pull_of_guess * (where[i] - guess[i]));
   return residuals;
 }
@@ -115,6 +133,7 @@ double dot(const std::vector<double>& a, const std::vector<double>& b) {
 
 /// Gauss-Jordan elimination. The matrix is positive definite, so it needs no pivoting.
 point solved(std::vector<point> matrix, point right) {
+  const std::size_t unknowns = right.size();
   for (std::size_t i = 0; i < unknowns; ++i) {
     for (std::size_t row = 0; row < unknowns; ++row) {
       const double factor = row == i ? 0 : matrix[row][i] / matrix[i][i];
@@ -127,22 +146,26 @@ point solved(std::vector<point> matrix, point right) {
 }
 
 /// The Levenberg-Marquardt method, with derivatives from differences.
+template <class Constants>
 point fit(const std::vector<timed_problem>& problems) {
   constexpr int steps = 12;
   constexpr double nudge = 1e-3;
-  auto guess = std::bit_cast<point>(hopper_constants{});
-  for (double& each : guess) each = std::log(each);
+  point guess;
+  for (const double each : std::bit_cast<values_of<Constants>>(Constants{}))
+    guess.push_back(std::log(each));
+  const std::size_t unknowns = guess.size();
   point where = guess;
-  std::vector<double> residuals = residuals_at(where, guess, problems);
+  std::vector<double> residuals = residuals_at<Constants>(where, guess, problems);
   double damping = 0.1;
   for (int step = 0; step < steps; ++step) {
     std::vector<std::vector<double>> slopes;
-    std::vector<point> curvature(unknowns);
-    point gradient{};
+    std::vector<point> curvature(unknowns, point(unknowns));
+    point gradient(unknowns);
     for (std::size_t i = 0; i < unknowns; ++i) {
       point nudged = where;
       nudged[i] += nudge;
-      std::vector<double>& slope = slopes.emplace_back(residuals_at(nudged, guess, problems));
+      std::vector<double>& slope =
+          slopes.emplace_back(residuals_at<Constants>(nudged, guess, problems));
       for (std::size_t n = 0; n < slope.size(); ++n) slope[n] = (slope[n] - residuals[n]) / nudge;
       gradient[i] = dot(slope, residuals);
       for (std::size_t j = 0; j <= i; ++j)
@@ -153,7 +176,7 @@ point fit(const std::vector<timed_problem>& problems) {
       for (std::size_t i = 0; i < unknowns; ++i) damped[i][i] += damping;
       point next = solved(damped, gradient);
       for (std::size_t i = 0; i < unknowns; ++i) next[i] = where[i] - next[i];
-      std::vector<double> there = residuals_at(next, guess, problems);
+      std::vector<double> there = residuals_at<Constants>(next, guess, problems);
       if (!(dot(there, there) < dot(residuals, residuals))) continue;
       where = next;
       residuals = std::move(there);
@@ -165,21 +188,33 @@ point fit(const std::vector<timed_problem>& problems) {
   return where;
 }
 
+/// Fits the constants, writes them to a file, and returns them as they are written.
+template <class Constants>
+Constants fit_into(const std::filesystem::path& file, const char* header,
+                   const std::vector<timed_problem>& problems) {
+  auto values =
+      std::bit_cast<values_of<Constants>>(constants_at<Constants>(fit<Constants>(problems)));
+  for (double& each : values) each = std::stod(fmt::format("{:.3g}", each));
+  io::write_file(
+      file, fmt::format("// Written by bench/fit_constants.cpp, in the order of {}.\n{}\n", header,
+                        fmt::join(values, ",\n")));
+  return std::bit_cast<Constants>(values);
+}
+
 }  // namespace
 
 int main(int count, char** arguments) try {
-  if (count != 3) throw invalid_argument("usage: fit_constants TIMES.csv CONSTANTS.inc");
-  const std::vector<timed_problem> problems = read_times(arguments[1]);
-  point values = std::bit_cast<point>(constants_at(fit(problems)));
-  // The network is trained on the constants as they are written.
-  for (double& each : values) each = std::stod(fmt::format("{:.3g}", each));
-  io::write_file(arguments[2], fmt::format("// Written by bench/fit_constants.cpp, in the order of "
-                                           "hopper_constants.hpp.\n{}\n",
-                                           fmt::join(values, ",\n")));
+  if (count != 3) throw invalid_argument("usage: fit_constants TIMES.csv FOLDER");
+  const std::filesystem::path folder = arguments[2];
+  fit_into<prefill_constants>(folder / "fitted_prefill_constants.inc", "cost_prefill.hpp",
+                              read_times(arguments[1], true));
+  const std::vector<timed_problem> problems = read_times(arguments[1], false);
+  const auto constants =
+      fit_into<hopper_constants>(folder / "fitted_constants.inc", "hopper_constants.hpp", problems);
   for (std::size_t number = 0; number < problems.size(); ++number) {
     for (const timed_plan& each : problems[number]) {
       if (!gemm::detail::has_correction(each.plan.problem)) continue;
-      const auto features = features_on_hopper(each.plan, std::bit_cast<hopper_constants>(values));
+      const auto features = features_on_hopper(each.plan, constants);
       fmt::print("{},{},{}\n", number, fmt::join(each.microseconds, ","), fmt::join(features, ","));
     }
   }

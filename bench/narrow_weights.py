@@ -1,7 +1,7 @@
 """Quantised weights beside PyTorch's bf16 and FP8 products. Needs a Hopper GPU; CSV out.
 
 SHAPES.csv has columns M, N and K. Ours are timed with the overlap "weights" and with none.
-`tdm bench --format fp8_block` times FP8 activations that come quantised, as DeepGEMM's do.
+"both_fp8" is the format fp8_block, with activations that come quantised, as DeepGEMM's do.
 `--peers` adds Marlin and DeepGEMM, both from vLLM 0.24.
 """
 
@@ -9,6 +9,7 @@ import functools
 from typing import Any
 
 import peers
+import quantised_activations
 import tdm
 import torch
 from peers import over
@@ -75,6 +76,19 @@ def deepgemm(a: Any, n: int) -> dict[str, tuple[peers.Launch, int]]:
     return found
 
 
+def both_fp8(a8: Any, n: int) -> dict[str, tuple[peers.Launch, int]]:
+    m, k = a8.shape
+    copies, values = layer("fp8_block", n, k)
+    scales = torch.rand(k // 128, m, device="cuda") + 0.5
+    wanted = (a8.double() * scales.T.repeat_interleave(128, 1)) @ values.T
+    found = {}
+    for name, overlap in (("both_fp8", "weights"), ("both_fp8_no_overlap", "none")):
+        product = quantised_activations.product(a8, scales, n, overlap)
+        peers.require_close(product(copies[0])[:, :128], wanted, 2**-7)
+        found[name] = over(copies, product)
+    return found
+
+
 PEERS = {"marlin": marlin, "deepgemm": deepgemm}
 
 
@@ -102,6 +116,7 @@ def rivals(m: int, n: int, k: int, chosen: list[str]) -> dict[str, tuple[peers.L
             found[format if overlap == "weights" else f"{format}_no_overlap"] = over(
                 copies, product
             )
+    found |= both_fp8(a8, n)
     for name in chosen:
         found |= PEERS[name](a, n)
     return found

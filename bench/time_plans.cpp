@@ -1,6 +1,7 @@
 // Times many plans on a Hopper GPU, for fit_constants and fit_correction.py. CSV out.
 //
-// Usage: time_plans SECONDS, for random problems; or time_plans SHAPES.csv.
+// Usage: time_plans SECONDS, for random problems; time_plans SECONDS prefill, for random problems
+// with quantised weights and many rows; or time_plans SHAPES.csv.
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -10,7 +11,7 @@
 #include <set>
 
 #include "gemm/plan/correction.hpp"
-#include "gemm/plan/cost.hpp"
+#include "gemm/plan/cost_prefill.hpp"
 #include "tools/harness/gemm_job.hpp"
 #include "tools/harness/measure.hpp"
 
@@ -21,13 +22,26 @@ using namespace tdm;
 constexpr overlap overlaps[] = {overlap::none, overlap::launch, overlap::weights};
 constexpr std::int64_t mebibyte = 1 << 20;
 
+constexpr const char* quantised[] = {"bf16+fp8_block", "bf16+mxfp4", "bf16+nvfp4", "fp8_block"};
+
+/// A multiple of `unit`, whose logarithm is spread evenly.
+std::int64_t random_size(std::mt19937& random, double least, double most, std::int64_t unit) {
+  const double exact = least * std::pow(most / least, std::uniform_real_distribution()(random));
+  return unit * std::max<std::int64_t>(std::llround(exact / static_cast<double>(unit)), 1);
+}
+
+/// Every fifth has FP4 that cannot be repacked.
+gemm::problem random_prefill_problem(std::mt19937& random, int number) {
+  return {random_size(random, 80, 4096, 16), random_size(random, 512, 16384, 64),
+          random_size(random, 768, 14336, 256), 1,
+          gemm::format_named(number % 5 == 4 ? "f16+nvfp4" : quantised[number % 5])};
+}
+
 /// Of every ten problems, six are bf16 decode shapes and two are quantised ones. One is a prefill
 /// shape, and one has rows that straddle lines of L2 or that TMA cannot address.
 gemm::problem random_problem(std::mt19937& random, int number) {
-  constexpr const char* quantised[] = {"bf16+fp8_block", "bf16+mxfp4", "bf16+nvfp4", "fp8_block"};
   const auto size = [&](double least, double most, std::int64_t unit) {
-    const double exact = least * std::pow(most / least, std::uniform_real_distribution()(random));
-    return unit * std::max<std::int64_t>(std::llround(exact / static_cast<double>(unit)), 1);
+    return random_size(random, least, most, unit);
   };
   const int kind = number % 10;
   const gemm::input_format format =
@@ -45,12 +59,17 @@ gemm::problem random_problem(std::mt19937& random, int number) {
 }
 
 /// The best few under each overlap.
-std::vector<gemm::plan> plans_for(const gemm::problem& what, const gemm::device_model& device) {
+std::vector<gemm::plan> plans_for(const gemm::problem& what, const gemm::device_model& device,
+                                  bool of_prefill) {
   const std::size_t most = gemm::detail::has_correction(what) && !what.inputs.scaled() ? 32 : 14;
   std::set<std::pair<std::string, int>> seen;
   std::vector<gemm::plan> kept;
   for (const overlap mode : overlaps) {
     std::vector<gemm::plan> plans = gemm::candidate_plans(what, device, {.overlap = mode});
+    // The tiles for prefill have a model of their own, and are fitted apart from the others.
+    std::erase_if(plans, [&](const gemm::plan& each) {
+      return gemm::detail::has_prefill_tile(each) != of_prefill;
+    });
     plans.resize(std::min(plans.size(), most));
     for (gemm::plan& each : plans) {
       each.prefetched_steps = gemm::detail::steps_to_prefetch(each);
@@ -60,8 +79,9 @@ std::vector<gemm::plan> plans_for(const gemm::problem& what, const gemm::device_
   return kept;
 }
 
-/// One stretch of random bf16 values, which serves as the operands of every problem and format. No
-/// result is looked at, and making operands for each problem would take longer than timing it.
+/// One stretch of random bf16 values, which serves as the elements of every problem and format, and
+/// one of bytes that are an ordinary scale of any type. No result is looked at, and making operands
+/// for each problem would take longer than timing it.
 class shared_operands {
  public:
   explicit shared_operands(backends::backend& device)
@@ -70,8 +90,9 @@ class shared_operands {
     harness::random_rows(1, false)(0, values);
     const auto piece = harness::narrowed(values, gemm::data_type::bf16);
     device.copy(at(0), piece.data(), piece.size());
-    for (auto done = std::ssize(piece); done < 3 * region; done += std::ssize(piece))
+    for (auto done = std::ssize(piece); done < 2 * region; done += std::ssize(piece))
       device.copy(at(0) + done, at(0), piece.size());
+    device.fill(at(2), 0x3f, region);
   }
 
   /// Microseconds under each overlap. The weights take turns over four times the size of L2.
@@ -85,7 +106,7 @@ class shared_operands {
       rivals.emplace_back([=, this](int i, void* stream) {
         gemm::arguments data{{at(1)}, {at(0) + i % copies * bytes}, {at(3)}};
         if (p.inputs.scaled()) data.b_scales.data = at(2) + i % copies * (bytes / 4096 * 512 + 512);
-        if (p.inputs.has_a_scales()) data.a_scales.data = at(1);
+        if (p.inputs.has_a_scales()) data.a_scales.data = at(2);
         device_.run(each, data, {at(4), region}, stream);
       });
     }
@@ -104,7 +125,9 @@ class shared_operands {
 }  // namespace
 
 int main(int count, char** arguments) try {
-  if (count != 2) throw invalid_argument("usage: time_plans SECONDS, or time_plans SHAPES.csv");
+  const bool is_prefill = count == 3 && arguments[2] == std::string_view("prefill");
+  if (count != 2 && !is_prefill)
+    throw invalid_argument("usage: time_plans SECONDS [prefill], or time_plans SHAPES.csv");
   backends::backend& device = backends::open_backend("nvidia");
   const std::string given = arguments[1];
   const bool is_list = given.ends_with(".csv");
@@ -114,11 +137,14 @@ int main(int count, char** arguments) try {
     for (const auto& each : harness::read_shapes(given, {})) problems.push_back(each.problem);
   }
   std::mt19937 random(1);
-  for (int i = 0; !is_list && i < 5 * seconds; ++i)
-    problems.push_back(harness::in_fastest_layout(random_problem(random, i), device.model()));
+  for (int i = 0; !is_list && i < 5 * seconds; ++i) {
+    const gemm::problem what =
+        is_prefill ? random_prefill_problem(random, i) : random_problem(random, i);
+    problems.push_back(harness::in_fastest_layout(what, device.model()));
+  }
   std::vector<gemm::plan> plans;
   for (const gemm::problem& what : problems)
-    std::ranges::move(plans_for(what, device.model()), std::back_inserter(plans));
+    std::ranges::move(plans_for(what, device.model(), is_prefill), std::back_inserter(plans));
   harness::load_kernels(device, plans, {});
 
   const shared_operands operands(device);

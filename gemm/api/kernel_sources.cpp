@@ -17,7 +17,7 @@ class initialiser {
  private:
   void append(const std::string& more) { text_ += (text_.empty() ? "" : ", ") + more; }
   void add_enumerator(const char* type, auto value) {
-    append(type + ("(" + std::to_string(static_cast<int>(value)) + ")"));
+    append(std::string(type) + "(" + std::to_string(static_cast<int>(value)) + ")");
   }
 
   void add(const initialiser& inner) { append(inner.text()); }

@@ -34,6 +34,9 @@ double cost_of_neighbours(const plan& p);
 /// The totals under each `overlap`, in the order of that enumeration.
 std::array<double, 3> costs_on_hopper(const plan& p);
 
+/// The clusters of a size that fit on Hopper with one workgroup to each of its compute units.
+double resident_clusters(int units, int size);
+
 /// For `plan::prefetched_steps`.
 int steps_to_prefetch(const plan& p);
 

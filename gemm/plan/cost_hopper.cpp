@@ -3,7 +3,7 @@
 #include <bit>
 #include <cmath>
 
-#include "gemm/plan/cost.hpp"
+#include "gemm/plan/cost_prefill.hpp"
 #include "gemm/plan/hopper_constants.hpp"
 #include "tdm/limits.hpp"
 
@@ -17,14 +17,6 @@ constexpr hopper_constants fitted = {
 /// A prefetch holds up the loads behind it, so it should be no more than memory delivers in the gap
 /// between two kernels.
 constexpr double prefetched_megabytes = 3;
-
-/// Clusters that fit with one workgroup to a compute unit. Those of more than two workgroups must
-/// lie within a group of 16 units, of which a chip of 132 can be relied on for seven and a half.
-double resident_clusters(int units, int size) {
-  if (size <= 2) return std::max(units / size, 1);
-  const int usable = units * 120 / 132;
-  return std::max(usable / 16 * (16 / size) + usable % 16 / size, 1);
-}
 
 /// Each of these alone would bound the main loop.
 struct loop_limits {
@@ -255,13 +247,27 @@ class hopper_model {
 
 }  // namespace
 
+// Clusters of more than two workgroups must lie within a group of 16 units, of which a chip of 132
+// can be relied on for seven and a half.
+double resident_clusters(int units, int size) {
+  if (size <= 2) return std::max(units / size, 1);
+  const int usable = units * 120 / 132;
+  return std::max(usable / 16 * (16 / size) + usable % 16 / size, 1);
+}
+
 bool expects_unaligned_rows(const problem& p) {
   return !p.inputs.scaled() && (p.k % 8 != 0 || (p.layout == input_layout::kn && p.n % 8 != 0));
 }
 
-cost_parts on_hopper(const plan& p) { return hopper_model(p).parts(p.overlap); }
+cost_parts on_hopper(const plan& p) {
+  return has_prefill_tile(p) ? prefill_cost(p, p.overlap) : hopper_model(p).parts(p.overlap);
+}
 
-std::array<double, 3> costs_on_hopper(const plan& p) { return hopper_model(p).costs(); }
+std::array<double, 3> costs_on_hopper(const plan& p) {
+  if (!has_prefill_tile(p)) return hopper_model(p).costs();
+  const double overlapped = prefill_cost(p, overlap::launch).total();
+  return {prefill_cost(p, overlap::none).total(), overlapped, overlapped};
+}
 
 plan_features features_on_hopper(const plan& p) { return hopper_model(p).features(); }
 

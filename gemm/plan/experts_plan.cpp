@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "gemm/plan/cost_prefill.hpp"
 #include "gemm/plan/limits.hpp"
 #include "tdm/gemm/call.hpp"
 #include "tdm/gemm/detail/catalogue.hpp"
@@ -26,22 +27,51 @@ void check_experts(const experts_problem& p, const options& how) {
         "out");
 }
 
-/// The smallest that most experts fit in. Another tile of rows would read their weights again.
-const tiling& tile_for(const experts_problem& p, target chip, const options& how) {
-  const std::span<const tiling> tiles = detail::experts_tiles_for(chip, p.inputs);
-  const double each = static_cast<double>(p.choices()) / static_cast<double>(p.experts);
-  const auto fits = [&](const tiling& tile) { return tile.m >= each + 1.5 * std::sqrt(each); };
-  if (how.kernel.empty()) return *std::ranges::find_if(tiles.begin(), tiles.end() - 1, fits);
+/// How many tiles of `rows` an expert needs on average, if its count of rows is spread around
+/// `each` as that of random choices is.
+double expected_row_tiles(double each, int rows) {
+  const double deviation = std::sqrt(each);
+  // So many are needed almost surely.
+  double tiles = std::floor(std::max(each - 4 * deviation, 0.0) / rows);
+  for (double full = tiles * rows; full < each + 4 * deviation; full += rows)
+    tiles += 0.5 * std::erfc((full + 0.5 - each) / (deviation * std::sqrt(2.0)));
+  return tiles;
+}
+
+const tiling& tile_named(const std::string& wanted, std::span<const tiling> usual,
+                         std::span<const tiling> for_prefill) {
   std::string names;
-  for (const tiling& tile : tiles) {
-    plan named;
-    named.tile = tile;
-    named.columns = tile.n;
-    if (named.kernel_name() == how.kernel) return tile;
-    names += (names.empty() ? "" : " or ") + named.kernel_name();
+  for (const std::span<const tiling> tiles : {usual, for_prefill}) {
+    for (const tiling& tile : tiles) {
+      plan named;
+      named.tile = tile;
+      named.columns = tile.n;
+      if (named.kernel_name() == wanted) return tile;
+      names += (names.empty() ? "" : " or ") + named.kernel_name();
+    }
   }
-  throw invalid_argument("there is no kernel '" + how.kernel + "' for these experts; it must be " +
+  throw invalid_argument("there is no kernel '" + wanted + "' for these experts; it must be " +
                          names);
+}
+
+const tiling& tile_for(const experts_plan& chosen, const options& how) {
+  const experts_problem& p = chosen.problem;
+  const device_model& device = chosen.product.device;
+  const std::span<const tiling> tiles = detail::experts_tiles_for(device.chip, p.inputs);
+  const std::span<const tiling> for_prefill = detail::prefill_tiles_for(device.chip, p.inputs);
+  if (!how.kernel.empty()) return tile_named(how.kernel, tiles, for_prefill);
+  const double each = static_cast<double>(p.choices()) / static_cast<double>(p.experts);
+  if (each > detail::most_decode_rows && !for_prefill.empty()) {
+    return *std::ranges::min_element(for_prefill, {}, [&](const tiling& tile) {
+      const double items = expected_row_tiles(each, tile.m) *
+                           static_cast<double>(p.experts * integer::ceil_div(p.n, tile.n));
+      return std::ceil(items / device.compute_units) *
+             detail::prefill_step(chosen.product.problem, tile);
+    });
+  }
+  // The smallest that most experts fit in. Another tile of rows would read their weights again.
+  const auto fits = [&](const tiling& tile) { return tile.m >= each + 1.5 * std::sqrt(each); };
+  return *std::ranges::find_if(tiles.begin(), tiles.end() - 1, fits);
 }
 
 /// Splits only until the chip is full, and leaves each a few steps.
@@ -78,19 +108,24 @@ experts_plan make_experts_plan(const experts_problem& what, const device_model& 
   detail::check_limits(product.problem, device, how);
   product.device = device;
   product.asked = how;
-  product.tile = tile_for(what, device.chip, how);
+  product.tile = tile_for(chosen, how);
   product.rows = product.tile.m;
   product.columns = product.tile.n;
-  product.k_unit = how.batch_invariant ? detail::invariant_k_unit : product.tile.k;
+  product.k_unit =
+      how.batch_invariant ? detail::invariant_k_unit : detail::k_unit_of(what.inputs, product.tile);
   const int splits = how.split_k != 0      ? how.split_k
                      : how.batch_invariant ? 1
                                            : splits_for(what, product);
   product.splits =
       static_cast<int>(std::min<std::int64_t>(splits, integer::ceil_div(what.k, product.k_unit)));
   if (device.chip == target::hopper) product.overlap = std::min(how.overlap, overlap::launch);
+  // The tile that stands in for one for prefill is shorter, so the ids may need more of those.
+  experts_plan shortest = chosen;
+  if (detail::has_prefill_tile(product))
+    shortest.product.tile = detail::experts_tiles_for(device.chip, what.inputs).back();
   require_range(
       "the tiles that the ids may need",
-      chosen.most_row_tiles() * integer::ceil_div(what.n, product.columns) * product.splits, 0,
+      shortest.most_row_tiles() * integer::ceil_div(what.n, product.columns) * product.splits, 0,
       INT32_MAX / 2);
   require_range("the strips of 128 columns in Y", what.y_rows() * integer::ceil_div(what.n, 128), 0,
                 4 * detail::max_workgroups);
@@ -98,7 +133,7 @@ experts_plan make_experts_plan(const experts_problem& what, const device_model& 
     product.workspace_bytes =
         product.splits * what.choices() * partial_pitch(what.n) * sizeof(float);
   chosen.workspace_bytes =
-      what.tokens == 0 ? 0 : product.workspace_bytes + sorted_choices::bytes(chosen);
+      what.tokens == 0 ? 0 : product.workspace_bytes + sorted_choices::bytes(shortest);
   if (device.loader != nullptr && what.tokens != 0) device.loader(product, true);
   return chosen;
 }

@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "gemm/plan/correction.hpp"
-#include "gemm/plan/cost.hpp"
+#include "gemm/plan/cost_prefill.hpp"
 #include "gemm/plan/limits.hpp"
 #include "gemm/plan/pruning.hpp"
 #include "tdm/gemm/call.hpp"
@@ -178,6 +178,7 @@ class search {
     if (!corrects_) return;
     for (choice& each : found_) {
       const plan& candidate = with(each);
+      if (detail::has_prefill_tile(candidate)) continue;  // The network knows no such tile.
       each.set_costs(detail::corrected_costs(detail::features_on_hopper(candidate)),
                      detail::cost_of_neighbours(candidate));
     }
@@ -188,24 +189,35 @@ class search {
     only_promising_ = only_promising;
     const problem& p = plan_.problem;
     const bool evened = hopper_ && !p.inputs.microscaled();
-    // The halves of a gate lie in different tiles, and so meet only in the workspace.
-    const bool can_fuse = clusters_ && p.gate != gating::halves;
+    const auto rows_in = [&](const tiling& tile) {
+      return evened ? static_cast<int>(ceil_div(p.m, ceil_div(p.m, tile.m))) : tile.m;
+    };
     for (const tiling& tile : detail::tiles_for(plan_.device.chip, p.inputs, p.layout)) {
       if (only_promising && !pruning::keeps_tile(p, tile, tile.n)) continue;
       // The deep tiles would move the ends of batch-invariant splits. They are also too narrow
       // for a gate, and leave no LDS for a norm.
       if (detail::is_deep(tile) && (how_.batch_invariant || p.gate != gating::none || p.norm))
         continue;
-      const int rows = evened ? static_cast<int>(ceil_div(p.m, ceil_div(p.m, tile.m))) : tile.m;
       for (const int columns :
            evened&& p.layout != input_layout::kn ? column_counts(tile) : std::vector{tile.n}) {
-        if (only_promising && !pruning::keeps_tile(p, tile, columns)) continue;
-        const choice base{&tile, rows, columns, how_.batch_invariant ? invariant_k_unit : tile.k};
-        if (how_.reduce != reduction::fused || !can_fuse) add_pipeline(base, false, can_fuse);
-        if (how_.reduce != reduction::workspace && can_fuse && how_.partials == data_type::f32)
-          add_pipeline(base, true, true);
+        if (!only_promising || pruning::keeps_tile(p, tile, columns))
+          add_tile(tile, rows_in(tile), columns);
       }
     }
+    if (p.m <= detail::most_decode_rows && how_.kernel.empty()) return;
+    for (const tiling& tile : detail::prefill_tiles_for(plan_.device.chip, p.inputs))
+      add_tile(tile, rows_in(tile), tile.n);
+  }
+
+  void add_tile(const tiling& tile, int rows, int columns) {
+    const problem& p = plan_.problem;
+    // The halves of a gate lie in different tiles, and so meet only in the workspace.
+    const bool can_fuse = clusters_ && p.gate != gating::halves;
+    const choice base{&tile, rows, columns,
+                      how_.batch_invariant ? invariant_k_unit : detail::k_unit_of(p.inputs, tile)};
+    if (how_.reduce != reduction::fused || !can_fuse) add_pipeline(base, false, can_fuse);
+    if (how_.reduce != reduction::workspace && can_fuse && how_.partials == data_type::f32)
+      add_pipeline(base, true, true);
   }
 
   /// How many of the tile's columns Hopper may use. Below these, a narrower tile does better.

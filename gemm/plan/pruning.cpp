@@ -17,7 +17,10 @@ bool keeps_tile(const problem& p, const tiling& tile, int columns) {
     return tile.m == stand_in.m && tile.n == stand_in.n && tile.k == stand_in.k &&
            columns == tile.n;
   }
-  if (p.inputs.scaled()) return true;
+  // With quantised weights, the model of the decode tiles was fitted only up to 256 rows. Beyond
+  // that it is too hopeful, and the tiles for prefill do better.
+  if (p.inputs.scaled())
+    return p.m <= 256 || p.n <= 64 || prefill_tiles_for(target::hopper, p.inputs).empty();
   const bool fills_rows = tile.m < 2 * p.m || tile.m == 16 ||
                           (tile.m == 64 && tile.n <= 32 && (p.m > 16 || p.n <= 256));
   const bool few_row_tiles = p.m <= 4 * tile.m || tile.m >= 128 || p.n <= 512;

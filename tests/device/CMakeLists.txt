@@ -7,8 +7,8 @@ foreach(arch IN LISTS TDM_ARCHES)
   tdm_own_kernels(${target} ${arch}
     combinations_test.hip debug_test.hip epilogue_test.hip experts_test.hip fragments_test.hip
     gemm_test.hip hand_offs_test.hip launch_test.hip mma_test.hip neighbours_test.hip
-    rearrange_test.hip rings_test.hip scaled_test.hip sources_test.hip waves_test.hip
-    window_tags_test.hip windows_test.hip)
+    prefill_test.hip rearrange_test.hip rings_test.hip scaled_test.hip sources_test.hip
+    waves_test.hip window_tags_test.hip windows_test.hip)
   add_dependencies(${target} tdm_pack)
   if(arch STREQUAL "gfx1250")
     set_target_properties(${target} PROPERTIES
@@ -20,7 +20,7 @@ foreach(arch IN LISTS TDM_ARCHES)
   endif()
   # The GEMM's tests would compile hundreds of kernels. So the quick run gives them only the installed
   # pack, and the slow run repeats them with the compiler, and adds every tile and reducer.
-  set(sweeps "*Every*Kernel*")
+  set(sweeps "*Every*Kernel*:*/Prefill.*")
   set(of_the_gemm "Gemm.*:Epilogue.*:Experts.*:*Scaled.*:*Narrow.*:Nvfp4.*:FusedQuantiser.*:Overlap.*")
   set(common NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 900)
   gtest_discover_tests(${target} TEST_PREFIX ${arch}. TEST_FILTER "-${sweeps}:Specialised.*"

@@ -24,7 +24,11 @@ inline std::size_t kernels_shipped(tdm::target chip, const tdm::gemm::input_form
                             : layout == input_layout::repacked || format == formats::fp8_block ? 5
                             : fp8 && format.a != element_format::f16                           ? 4
                                                                                                : 2;
-  return 2 * tiles;
+  // Of the tiles for prefill, those of up to 128 x 128 have the fused reduce too.
+  const bool short_blocks =
+      fp8 ? format.block % 128 != 0 : format.block == 32 && format.a == element_format::f16;
+  const std::size_t for_prefill = short_blocks ? 0 : !fp8 ? 8 + 4 : fp8_weights ? 6 + 4 : 6 + 3;
+  return 2 * tiles + for_prefill;
 }
 
 /// A seeded, ragged problem for the plan's kernel, with K long enough to lap the ring. There are
@@ -43,7 +47,8 @@ inline tdm::selftest::gemm_case case_for(const tdm::gemm::plan& each, int way,
   const int steps = std::max((each.tile.stages + 1) * laps, each.splits);
   tdm::selftest::gemm_case c{
       .problem = {ragged(each.tile.m * (random() % 2 == 0 ? 1 : 0)), ragged(each.tile.n),
-                  steps * each.tile.k + ragged(0) / 8 * unit, 1, p.inputs,
+                  std::max(steps * each.tile.k, each.splits * each.k_unit) + ragged(0) / 8 * unit,
+                  1, p.inputs,
                   way == 1   ? data_type::f32
                   : way == 3 ? static_cast<data_type>(random() % 3)
                              : p.output,

@@ -81,6 +81,30 @@ TEST(Plan, TheCorrectionPrefersThePlanThatWasTimedFaster) {
   }
 }
 
+TEST(Plan, QuantisedWeightsGetTallTilesOnlyBeyondDecode) {
+  for (const char* name : {"bf16+fp8_block", "bf16+mxfp4", "f16+nvfp4", "fp8_block"}) {
+    const auto for_rows = [&](std::int64_t m, const options& how = {}) {
+      return make_plan({m, 6144, 4096, 1, format_named(name)}, h200, how);
+    };
+    EXPECT_LE(for_rows(64).tile.m, 64) << name;
+    EXPECT_GE(for_rows(2048).tile.m, 128) << name;
+    // The tile that stands in for unaligned FP4 is 256 deep, and must keep the splits.
+    const plan split = for_rows(2048, {.split_k = 3, .kernel = "128x128x128"});
+    EXPECT_EQ(split.k_unit, split.problem.inputs.b == element_format::fp4 ? 256 : 128) << name;
+  }
+}
+
+TEST(Plan, ExpertsWithManyRowsGetATallTileAndRoomForItsStandIn) {
+  const auto for_tokens = [](std::int64_t tokens, const options& how = {}) {
+    return make_experts_plan({tokens, 8, 128, 1536, 2048, format_named("bf16+mxfp4")}, h200, how);
+  };
+  EXPECT_EQ(for_tokens(512).product.tile.m, 64);
+  // An expert gets about 128 rows, so half of them would need a second tile of 128.
+  EXPECT_EQ(for_tokens(2048).product.tile.m, 160);
+  EXPECT_EQ(for_tokens(2048).workspace_bytes,
+            for_tokens(2048, {.kernel = "64x128x256"}).workspace_bytes);
+}
+
 TEST(Repack, ItMovesEachBitToItsPlaceAndBack) {
   std::vector<std::uint8_t> codes(16);
   // The signs of codes 0 and 31, and the mantissa of code 10.

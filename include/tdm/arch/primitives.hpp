@@ -21,6 +21,7 @@ namespace tdm::arch::inline TDM_TARGET {
 using detail::compute_here;
 using detail::in_scalar_register;
 using detail::keep_branch;
+using detail::split_schedule;
 using detail::uniform;
 using detail::vector;
 

@@ -14,7 +14,7 @@ namespace tdm::inline TDM_TARGET {
 /// registers, which is good enough for adding them up. `gather_columns` then makes them the four
 /// neighbouring columns at `place`.
 ///
-/// With `Swapped`, `part` holds the transpose; only `tile_product` has a use for that.
+/// With `Swapped`, `part` holds the transpose; that suits wgmma where M is short or B is quantised.
 template <int Rows, int Columns, int WavesM, int WavesN, bool Swapped = false>
 struct tile_sums {
   static_assert(Rows % (16 * WavesM) == 0 && Columns % (16 * WavesN) == 0,
@@ -23,6 +23,7 @@ struct tile_sums {
   static constexpr int rows = Rows;
   static constexpr int columns = Columns;
   static constexpr int waves = WavesM * WavesN;
+  static constexpr bool is_swapped = Swapped;
   static constexpr int wave_rows = Rows / WavesM;
   static constexpr int wave_columns = Columns / WavesN;
   /// How many each lane has. It is always even.
@@ -86,6 +87,39 @@ struct tile_sums {
     const int wave = wave_id();
     TDM_UNROLL
     for (int q = 0; q < quads; ++q) use(place(q, wave), gather_columns(raw_quad(q)));
+  }
+
+  /// The LDS that `for_each_eight` needs.
+  static constexpr int transposing_bytes = waves * 1024;
+
+  /// For `Swapped` sums on Hopper, where it takes far fewer instructions than `for_each_quad`.
+  /// Rounds the sums to bf16 or f16, and transposes them through `lds`, which is aligned to 16
+  /// bytes. Calls `use(quad_place, words)`, in all lanes at once, for each run of eight columns.
+  template <class T, class Use>
+    requires(Swapped && wave_columns == 16)
+  TDM_DEVICE void for_each_eight(void* lds, Use use) const {
+    const int wave = wave_id();
+    const unsigned lane = lane_id();
+    meta::static_for<Rows / 16>([&](int n) TDM_INLINE {
+      // Two buffers of 16 rows take turns. Swapping the halves of some rows avoids bank conflicts.
+      const auto half_of_row = [&](unsigned row, unsigned half) TDM_INLINE {
+        return static_cast<unsigned char*>(lds) +
+               (wave * 1024 + n % 2 * 512 + row * 32 + (half ^ (row / 4 % 2)) * 16);
+      };
+      arch::vector<std::uint32_t, 4> pairs;
+      meta::static_for<4>([&](int w) TDM_INLINE {
+        const int j = 4 * n + w % 2 * 2;
+        pairs[w] = arch::pack_pair<T>(part.get(w / 2, j), part.get(w / 2, j + 1));
+      });
+      if (n == 0) arch::sync_lanes();
+      arch::detail::store_block_transposed(half_of_row(lane % 16, lane / 16), pairs);
+      arch::sync_lanes();
+      std::uint32_t words[4];
+      __builtin_memcpy(words, __builtin_assume_aligned(half_of_row(lane / 2, lane % 2), 16), 16);
+      use(quad_place{static_cast<int>(16 * n + lane / 2),
+                     static_cast<int>(16 * wave + lane % 2 * 8)},
+          words);
+    });
   }
 
   fragment<float, Swapped ? wave_columns : wave_rows, Swapped ? wave_rows : wave_columns> part{};

@@ -90,12 +90,15 @@ TDM_DEVICE auto load_as(const Tile& tile, const fragment<float, Rows, 1>& powers
 
 /// Walks along the scales of `Rows` rows of FP4: `scale_e8m0` for each 32 elements (MXFP4), or
 /// `fp8_e4m3` for each 16 (NVFP4). They come straight from global memory, where their rows are
-/// seldom aligned well enough for a transfer. The lanes of a row read eight each, a batch ahead.
-template <class Scale, int Rows = 16>
+/// seldom aligned well enough for a transfer. The lanes of a row read a few each, a batch ahead.
+/// `Columns` is the depth of the tiles that are widened: 256 or 128.
+template <class Scale, int Rows = 16, int Columns = 256>
 class fp4_scales {
   static_assert(detail::is_one_of<Scale, scale_e8m0, fp8_e4m3>,
                 "tdm::fp4_scales: a scale is scale_e8m0 or fp8_e4m3");
   static_assert(Rows > 0 && Rows % 16 == 0, "tdm::fp4_scales: the rows must be a multiple of 16");
+  static_assert(Columns == 256 || Columns == 128,
+                "tdm::fp4_scales: the columns must be 256 or 128");
 
  public:
   static constexpr int block = std::is_same_v<Scale, scale_e8m0> ? 32 : 16;
@@ -111,12 +114,12 @@ class fp4_scales {
   /// are waited for at once, and not only when they are needed, unless the address, the pitch and
   /// the count are multiples of 4.
   TDM_DEVICE fp4_scales(const Scale* first, std::int64_t pitch, int rows, int columns)
-      : left_(columns - 8 * detail::column_lane()),
+      : left_(columns - in_lane * detail::column_lane()),
         misalignment_(arch::uniform(
             static_cast<int>((reinterpret_cast<std::uintptr_t>(first) | pitch | columns) & 3))) {
     TDM_UNROLL
     for (int i = 0; i < local_rows; ++i) {
-      rows_[i] = reinterpret_cast<const std::uint8_t*>(first) + 8 * detail::column_lane() +
+      rows_[i] = reinterpret_cast<const std::uint8_t*>(first) + in_lane * detail::column_lane() +
                  min(i * arch::row_lanes + detail::row_lane(), rows - 1) * pitch;
     }
     load_batch();
@@ -126,7 +129,7 @@ class fp4_scales {
   /// both.
   TDM_DEVICE fp4_scales(const Scale* first_even, const Scale* first_odd, std::int64_t pitch,
                         int rows, int columns)
-      : left_(columns - 8 * detail::column_lane()),
+      : left_(columns - in_lane * detail::column_lane()),
         misalignment_(arch::uniform(
             static_cast<int>((reinterpret_cast<std::uintptr_t>(first_even) |
                               reinterpret_cast<std::uintptr_t>(first_odd) | pitch | columns) &
@@ -135,7 +138,7 @@ class fp4_scales {
     for (int i = 0; i < local_rows; ++i) {
       const int row = min(i * arch::row_lanes + detail::row_lane(), rows - 1);
       rows_[i] = reinterpret_cast<const std::uint8_t*>((row & 1) != 0 ? first_odd : first_even) +
-                 8 * detail::column_lane() + (row >> 1) * pitch;
+                 in_lane * detail::column_lane() + (row >> 1) * pitch;
     }
     load_batch();
   }
@@ -144,7 +147,7 @@ class fp4_scales {
   /// 2^-40 to 1. Call it before the first `widen_next`.
   TDM_DEVICE void set_power(float power) { power_ = power; }
 
-  /// Calls `use(fragment<To, Rows, 64>, j)` for quarter j of a tile of Rows x 256 elements, times
+  /// Calls `use(fragment<To, Rows, 64>, j)` for piece j of a tile of Rows x Columns elements, times
   /// the next scales and over `unit`. It is exact, except that a value beyond bf16's range is
   /// infinite. `Repacked` says that the tile went through `repack_fp4`.
   template <class To, bool Repacked = false, lds_tile Tile, class Use>
@@ -152,8 +155,8 @@ class fp4_scales {
     const auto whole = view_of(tile);
     using View = std::remove_const_t<decltype(whole)>;
     static_assert(std::is_same_v<typename View::element, fp4> && View::rows == Rows &&
-                      View::columns == 256 && detail::widens_in_runs<View>,
-                  "tdm::fp4_scales::widen_next: it takes Rows x 256 fp4 under padding_auto");
+                      View::columns == Columns && detail::widens_in_runs<View>,
+                  "tdm::fp4_scales::widen_next: it takes Rows x Columns fp4 under padding_auto");
     static_assert(std::is_same_v<To, bf16> || (std::is_same_v<To, f16> && block == 16),
                   "tdm::fp4_scales::widen_next: it gives bf16, or f16 for NVFP4; E8M0 scales lie "
                   "beyond f16's range, so apply those to the sums");
@@ -161,8 +164,8 @@ class fp4_scales {
         !Repacked || (arch::reads_repacked_fp4 && std::is_same_v<To, bf16> && Rows == 16),
         "tdm::fp4_scales::widen_next: only Hopper reads repacked FP4, as bf16 and in 16 rows");
     using scaling = arch::detail::fp4_scaling<To, Scale>;
-    // The compiler moves no read across a product, so a quarter's reads start a quarter early.
-    quarter_reads reads[4];
+    // The compiler moves no read across a product, so a piece's reads start one piece early.
+    piece_reads reads[pieces];
     const auto read_codes = [&](int j) TDM_INLINE {
       if constexpr (Repacked) {
         const unsigned lane = lane_id();
@@ -172,17 +175,17 @@ class fp4_scales {
     };
     const auto read_scales = [&](int j) TDM_INLINE {
       TDM_UNROLL
-      for (int n = 0; n < local_rows * quarter_pairs; ++n) {
-        const int pair = j * quarter_pairs + n / local_rows;
+      for (int n = 0; n < local_rows * piece_pairs; ++n) {
+        const int pair = j * piece_pairs + n / local_rows;
         reads[j].scales[n % local_rows][n / local_rows] =
-            from_owner(prepared_[n % local_rows][pair % 4], pair);
+            from_owner(prepared_[n % local_rows][pair % lane_pairs], pair);
       }
     };
     read_codes(0);
     if (owner_ == 0) take_batch<scaling>();
     read_scales(0);
-    meta::static_for<4>([&](int j) TDM_INLINE {
-      if (j < 3) {
+    meta::static_for<pieces>([&](int j) TDM_INLINE {
+      if (j + 1 < pieces) {
         read_codes(j + 1);
         read_scales(j + 1);
       }
@@ -213,18 +216,23 @@ class fp4_scales {
 
  private:
   static constexpr int local_rows = Rows / arch::row_lanes;
-  /// The pairs of scales in a quarter of a tile's row, and the lanes that hold a whole row's.
-  static constexpr int quarter_pairs = 32 / block;
+  static constexpr int pieces = Columns / 64;
+  /// The scales of a row that one lane holds, and the same in pairs and in words.
+  static constexpr int in_lane = Columns / 32;
+  static constexpr int lane_pairs = in_lane / 2;
+  static constexpr int lane_words = in_lane / 4;
+  /// The pairs of scales in one piece of a tile's row, and the lanes that hold a whole row's.
+  static constexpr int piece_pairs = 32 / block;
   static constexpr unsigned tile_lanes = 32 / block;
 
-  struct quarter_reads {
+  struct piece_reads {
     arch::detail::block words;
-    std::uint32_t scales[local_rows][quarter_pairs];
+    std::uint32_t scales[local_rows][piece_pairs];
   };
 
   TDM_DEVICE std::uint32_t from_owner(std::uint32_t value, int pair) const {
     const int lane = detail::row_lane() * arch::detail::row_lane_stride +
-                     (owner_ + pair / 4) * arch::column_lane_stride;
+                     (owner_ + pair / lane_pairs) * arch::column_lane_stride;
     return static_cast<std::uint32_t>(arch::detail::shuffle(static_cast<int>(value), lane));
   }
 
@@ -232,11 +240,13 @@ class fp4_scales {
   TDM_DEVICE void load_batch_in() {
     constexpr int size = sizeof(Unit);
     TDM_UNROLL
-    for (int n = 0; n < local_rows * 8; n += size) {
-      std::uint32_t& word = coming_[n / 8][n % 8 / 4];
-      if (n % 4 == 0) word = 0;
-      if (n % 8 < left_)
-        word |= std::uint32_t{*reinterpret_cast<const Unit*>(rows_[n / 8] + n % 8)} << (n % 4 * 8);
+    for (int n = 0; n < local_rows * in_lane; n += size) {
+      const int at = n % in_lane;
+      std::uint32_t& word = coming_[n / in_lane][at / 4];
+      if (at % 4 == 0) word = 0;
+      if (at < left_)
+        word |= std::uint32_t{*reinterpret_cast<const Unit*>(rows_[n / in_lane] + at)}
+                << (at % 4 * 8);
     }
   }
 
@@ -247,22 +257,24 @@ class fp4_scales {
       load_batch_in<std::uint16_t>();
     else
       load_batch_in<std::uint8_t>();
-    left_ -= 8 * arch::column_lanes;
+    left_ -= in_lane * arch::column_lanes;
     TDM_UNROLL
-    for (int i = 0; i < local_rows; ++i) rows_[i] += 8 * arch::column_lanes;
+    for (int i = 0; i < local_rows; ++i) rows_[i] += in_lane * arch::column_lanes;
   }
 
   template <class Scaling>
   TDM_DEVICE void take_batch() {
     std::uint32_t all_codes = 0;
     TDM_UNROLL
-    for (int n = 0; n < local_rows * 2; ++n) {
-      const std::uint32_t word = coming_[n / 2][n % 2];
+    for (int n = 0; n < local_rows * lane_words; ++n) {
+      const int i = n / lane_words;
+      const int w = n % lane_words;
+      const std::uint32_t word = coming_[i][w];
       // A plain copy would share its register, and the compiler would wait to move the next load.
-      inverted_codes_[n / 2][n % 2] = ~word;
-      arch::compute_here(inverted_codes_[n / 2][n % 2]);
-      prepared_[n / 2][n % 2 * 2] = Scaling::prepare(word, power_);
-      prepared_[n / 2][n % 2 * 2 + 1] = Scaling::prepare(word >> 16, power_);
+      inverted_codes_[i][w] = ~word;
+      arch::compute_here(inverted_codes_[i][w]);
+      prepared_[i][2 * w] = Scaling::prepare(word, power_);
+      prepared_[i][2 * w + 1] = Scaling::prepare(word >> 16, power_);
       all_codes |= word;
     }
     if constexpr (Scaling::has_rest) has_rest_ = Scaling::any_has_rest(all_codes);
@@ -290,9 +302,9 @@ class fp4_scales {
   unsigned owner_ = 0;  ///< Which lane of a row holds the first scales of the next tile.
   int has_rest_ = 0;
   float power_ = 1;
-  std::uint32_t coming_[local_rows][2];
-  int inverted_codes_[local_rows][2];
-  std::uint32_t prepared_[local_rows][4];  ///< From `fp4_scaling::prepare`.
+  std::uint32_t coming_[local_rows][lane_words];
+  int inverted_codes_[local_rows][lane_words];
+  std::uint32_t prepared_[local_rows][lane_pairs];  ///< From `fp4_scaling::prepare`.
 };
 
 /// A fragment of one column or one row, from values of which lane l holds numbers l, 32 + l and so

@@ -4,7 +4,8 @@
 #include "tdm/gemm/epilogue/standard.hpp"
 #include "tdm/gemm/inputs/block_scaled.hpp"
 #include "tdm/gemm/inputs/dense.hpp"
-#include "tdm/gemm/inputs/narrow.hpp"
+#include "tdm/gemm/inputs/fp8_block.hpp"
+#include "tdm/gemm/inputs/narrow_prefill.hpp"
 #include "tdm/gemm/launch_checks.hpp"
 #include "tdm/gemm/reducer/cluster.hpp"
 #include "tdm/gemm/reducer/workspace.hpp"
@@ -40,6 +41,12 @@ class kernel {
   static constexpr bool routes_rows = routing_schedule<Schedule>;
   static constexpr bool reads_scales = scale_reading_inputs<Inputs>;
   static constexpr bool normalises = std::derived_from<Inputs, normalising_base>;
+  static constexpr bool releases_at_once =
+      reads_scales && !std::derived_from<Inputs, late_release_base>;
+  static constexpr bool moves_registers =
+      arch::moves_registers && std::derived_from<Inputs, register_taking_base>;
+  /// What a producer thread keeps then. One that gathers rows also works out their addresses.
+  static constexpr int producer_registers = routes_rows ? 56 : 24;
   /// Whether the output's addresses and operands are fetched before the main loop.
   static constexpr bool prepares_output = arch::latency_bound_output;
   /// Whether the producer waves can release the next kernel from within the main loop.
@@ -55,12 +62,13 @@ class kernel {
   struct storage {
     typename ring::storage tiles;
     typename reduction::storage sums;
-    quad column_values[prepares_output && destination::stages_values ? tile::n / 4 : 1];
+    quad of_output[prepares_output ? destination::template staged_quads<sums_type> : 1];
     typename std::conditional_t<normalises, Inputs, no_reduce::state<sums_type>>::storage rows_of_a;
   };
 
   static constexpr int resident_workgroups = [] {
     constexpr int fitting = arch::lds_bytes / sizeof(storage);
+    if (moves_registers) return 1;
     // Widening weights is bound by instruction latency unless a compute unit has many waves. With
     // 20 resident waves, each thread still gets 96 registers.
     if (reads_scales) return integer::min(20 / waves, fitting);
@@ -118,10 +126,13 @@ class kernel {
         item, [&](const auto&... from) TDM_INLINE { return ring(lds.tiles, from...); });
     reduce.announce();
     // Each role has a loop of its own, so that the producer waves carry no sums.
+    using budget = pipeline::register_budget<kernel, ring, producer_registers>;
     if (pipe.is_consumer()) {
+      if constexpr (moves_registers) arch::take_registers<budget::consumer>();
       if (!needs_item_now) item = schedule_.item(place.index, place.rank);
       consume(lds, pipe, reduce, item, place);
     } else if constexpr (tile::producers > 0) {
+      if constexpr (moves_registers) arch::give_registers<budget::producer>();
       produce(pipe, reduce, item, place);
     }
   }
@@ -145,7 +156,7 @@ class kernel {
       sums_type sums;
       if constexpr (reads_scales) inputs_.begin(sums, item);
       if constexpr (begins_early) wait_for_a(lds, pipe, item);
-      if constexpr (prepares_output) prepared.template stage<sums_type>(lds.column_values[0].at);
+      if constexpr (prepares_output) prepared.template stage<sums_type>(lds.of_output[0].at);
       const work_item next = item_read_ahead(place, count);
       if constexpr (looks_ahead) prefetch_scales(next);
 
@@ -194,7 +205,7 @@ class kernel {
   /// The main loop over an item's stretch of K.
   template <class Step, class Finish>
   TDM_DEVICE static void run(ring& pipe, const work_item& item, Step step, Finish finish) {
-    if constexpr (reads_scales) {
+    if constexpr (releases_at_once) {
       pipe.run(steps_of(item), step);
       finish();
     } else {

@@ -41,10 +41,21 @@ class output {
   enum store_case : std::uint8_t { unaligned, general, plain_half, plain_f32 };
   /// As a `Neighbour`: the lane has both quads of 16 bytes itself.
   static constexpr int own_lane = wave_size;
+  /// Whether a float for each column of a tile is kept in LDS.
+  static constexpr bool stages_values = only_path::finishes && quad_form::has_column_values;
+  /// Whether a tile goes through `tile_sums::for_each_eight`. That pays for tall tiles, and needs
+  /// sums that go to C just as they are.
+  template <class Sums>
+  static constexpr bool transposes_in_lds =
+      Sums::is_swapped && Sums::rows > 64 && Sums::waves >= 8 && !Scaled &&
+      std::is_same_v<Epilogue, no_epilogue> && std::is_same_v<Stores, vector_stores<Half>>;
 
  public:
-  /// Whether `writer::stage` needs a float of LDS for each column of a tile.
-  static constexpr bool stages_values = only_path::finishes && quad_form::has_column_values;
+  /// The LDS that `writer::stage` needs, in quads.
+  template <class Sums>
+  static constexpr int staged_quads = stages_values             ? Sums::columns / 4
+                                      : transposes_in_lds<Sums> ? Sums::transposing_bytes / 16
+                                                                : 1;
 
   /// `vector` is how many neighbouring 16-bit elements a lane stores at once: 4 or 8.
   output(const output_matrix& to, const Epilogue& epilogue, int vector)
@@ -93,10 +104,11 @@ class output {
 
     /// Fetches what the epilogue will read, while there is still a main loop to hide the latency.
     /// The waves that have `Sums` call it after `wait_for_previous_kernel`. `values` is LDS for
-    /// a float in each column, aligned to 16 bytes.
+    /// `staged_quads`, aligned to 16 bytes.
     template <class Sums>
     TDM_DEVICE void stage([[maybe_unused]] float* values) {
       if constexpr (only_path::finishes) whole_->epilogue_.prefetch(tile_);
+      if constexpr (transposes_in_lds<Sums>) lds_ = values;
       if constexpr (stages_values) {
         tile_.column_values = values;
         __builtin_assume(values != nullptr);
@@ -113,9 +125,17 @@ class output {
       }
     }
 
-    /// Writes a whole `tile_sums`. The waves that have sums call it.
+    /// Writes a whole `tile_sums`. The waves that have sums call it, on Hopper after `stage`.
     template <class Sums>
     TDM_DEVICE void write_tile(const Sums& sums, int wave = wave_id()) const {
+      if constexpr (transposes_in_lds<Sums>) {
+        return sums.template for_each_eight<Half>(lds_, [&](quad_place at,
+                                                            const auto& words) TDM_INLINE {
+          arch::store_if(
+              tile_.holds(at),
+              reinterpret_cast<Half*>(corner_) + (row_offset(at.row, pitch_) + at.column), words);
+        });
+      }
       with_path([&]<class Path>(Path /*path*/, const column_factors& factors) TDM_INLINE {
         if constexpr (Path::unrolled) {
           write_unrolled<Path>(sums, wave, factors);
@@ -322,6 +342,7 @@ class output {
     char* corner_;
     int pitch_;
     int case_;
+    void* lds_;  ///< Only if `transposes_in_lds`.
   };
 
  private:

@@ -47,6 +47,9 @@ TDM_DEVICE void keep_branch() {
   asm volatile("" ::"n"(Tag));
 }
 
+/// The compiler's scheduler moves nothing across this. Only Hopper needs the condition.
+TDM_DEVICE void split_schedule(bool /*never*/) { __builtin_amdgcn_sched_barrier(0); }
+
 [[noreturn]] TDM_DEVICE void trap() { __builtin_trap(); }
 
 TDM_DEVICE int uniform(int value) { return __builtin_amdgcn_readfirstlane(value); }

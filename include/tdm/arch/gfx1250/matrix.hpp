@@ -29,6 +29,9 @@ TDM_DEVICE void store_block(unsigned char* place, block words) {
   *reinterpret_cast<block*>(place) = words;
 }
 
+/// Only Hopper defines this.
+__device__ void store_block_transposed(unsigned char* place, block words);
+
 /// Each group of eight lanes gives eight rows of eight 16-bit elements, and gets their columns.
 TDM_DEVICE block load_block_transposed([[maybe_unused]] const unsigned char* place) {
   TDM_DETAIL_ON_GFX1250(return __builtin_bit_cast(

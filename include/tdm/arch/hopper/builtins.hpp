@@ -26,6 +26,12 @@ TDM_DEVICE void keep_branch() {
   asm volatile("" ::"n"(Tag));
 }
 
+/// The compiler's scheduler moves nothing across this. ptxas has no such hint, but it does not look
+/// past a branch. So give a condition that is always false, though the compiler cannot know that.
+TDM_DEVICE void split_schedule(bool never) {
+  if (never) asm volatile("nanosleep.u32 1;" ::: "memory");
+}
+
 /// `brkpt` gives the same machine instruction as `trap`. But in a kernel with a `trap` in more than
 /// one role, ptxas leaves the registers of `take_registers` unused, and spills. The loop is never
 /// taken: it tells ptxas that nothing follows.

@@ -36,13 +36,18 @@ TDM_DETAIL_LDMATRIX(load_block, "")
 TDM_DETAIL_LDMATRIX(load_block_transposed, ".trans")
 #undef TDM_DETAIL_LDMATRIX
 
-/// The reverse of `load_block`.
-TDM_DEVICE void store_block(unsigned char* place, const block& words) {
-  asm volatile(
-      "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(lds_offset(place)),
-      "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])
-      : "memory");
-}
+#define TDM_DETAIL_STMATRIX(name, modifier)                                                     \
+  TDM_DEVICE void name(unsigned char* place, const block& words) {                              \
+    asm volatile("stmatrix.sync.aligned.m8n8.x4" modifier ".shared.b16 [%0], {%1, %2, %3, %4};" \
+                 :                                                                              \
+                 : "r"(lds_offset(place)), "r"(words[0]), "r"(words[1]), "r"(words[2]),         \
+                   "r"(words[3])                                                                \
+                 : "memory");                                                                   \
+  }
+/// The reverses of those two.
+TDM_DETAIL_STMATRIX(store_block, "")
+TDM_DETAIL_STMATRIX(store_block_transposed, ".trans")
+#undef TDM_DETAIL_STMATRIX
 
 /// Transposes a 2 x 2 block that lies across lanes l and `l ^ Mask`: the lower lane's `second`
 /// changes places with the upper lane's `first`.

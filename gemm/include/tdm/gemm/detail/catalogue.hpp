@@ -117,6 +117,36 @@ inline constexpr tiling hopper_both_fp8_tiles[] = {
     { 64,  64, 256, 1,  4, 1, 3},
 };
 
+// For prefill, a compute unit holds one workgroup, whose four producer waves give their registers
+// to the others. There are many sizes, so that one of them cuts a problem into whole rounds.
+inline constexpr tiling hopper_fp4_prefill_tiles[] = {
+    { 80, 128, 128, 1, 8, 4, 7},
+    { 96, 128, 128, 1, 8, 4, 6},
+    {112, 128, 128, 1, 8, 4, 6},
+    {128, 128, 128, 1, 8, 4, 5},
+    {160, 128, 128, 1, 8, 4, 4},
+    {192, 128, 128, 1, 8, 4, 3},
+    {224, 128, 128, 1, 8, 4, 3},
+    {256, 128, 128, 1, 8, 4, 3},
+};
+// Each block of FP8 needs sums of its own, which leaves registers for fewer rows.
+inline constexpr tiling hopper_fp8_prefill_tiles[] = {
+    { 80, 128, 128, 1, 8, 4, 6},
+    { 96, 128, 128, 1, 8, 4, 5},
+    {112, 128, 128, 1, 8, 4, 4},
+    {128, 128, 128, 1, 8, 4, 4},
+    {160, 128, 128, 1, 8, 4, 3},
+    {192, 128, 128, 1, 8, 4, 3},
+};
+inline constexpr tiling hopper_both_fp8_prefill_tiles[] = {
+    {128,  64, 128, 8, 1, 4, 8},
+    {128,  96, 128, 8, 1, 4, 7},
+    {128, 128, 128, 8, 1, 4, 6},
+    {128, 160, 128, 8, 1, 4, 6},
+    {128, 192, 128, 8, 1, 4, 5},
+    {128, 256, 128, 8, 1, 4, 4},
+};
+
 // The experts' GEMM has tiles from few rows for an expert to many.
 inline constexpr tiling gfx1250_experts_tiles[] = {
     { 16,  32, 256, 1, 1, 2, 3},
@@ -193,6 +223,29 @@ constexpr std::span<const tiling> tiles_for(target chip, const input_format& f,
   }
   if (f.scaled()) return hopper_scaled_tiles;
   return layout == input_layout::kn ? tiles(hopper_kn_tiles) : hopper_tiles;
+}
+
+/// The rows of A in the tallest of the other tiles for narrow weights.
+inline constexpr int most_decode_rows = 64;
+
+/// Further tiles, for more rows than that. They also serve the experts. MXFP4 with f16 has none,
+/// since it scales its sums after every 32 elements of K, and a taller tile would not make that
+/// cheaper.
+constexpr std::span<const tiling> prefill_tiles_for(target chip, const input_format& f) {
+  if (chip != target::hopper || !is_narrow(f) || has_short_fp8_blocks(f)) return {};
+  if (!f.weights_only()) return hopper_both_fp8_prefill_tiles;
+  if (f.b == element_format::fp8) return hopper_fp8_prefill_tiles;
+  if (f.a == element_format::f16 && f.block == 32) return {};
+  return hopper_fp4_prefill_tiles;
+}
+
+constexpr bool is_for_prefill(target chip, const input_format& f, const tiling& tile) {
+  return chip == target::hopper && is_narrow(f) && tile.producers == 4;
+}
+
+/// Where the splits of a tile's plans may start. They must suit the tile that stands in for it too.
+constexpr int k_unit_of(const input_format& f, const tiling& tile) {
+  return is_narrow(f) && f.b == element_format::fp4 ? 256 : tile.k;
 }
 
 constexpr std::span<const tiling> experts_tiles_for(target chip, const input_format& f) {

@@ -32,6 +32,7 @@ constexpr spec_list every_spec(const input_format& format, input_layout layout) 
     }
   };
   for (const tiling& tile : tiles_for(chip, format, layout)) add_tile(tile, true);
+  for (const tiling& tile : prefill_tiles_for(chip, format)) add_tile(tile, false);
   for (const tiling& tile : unaligned_tiles_for(chip, format)) add_tile(tile, false);
   return all;
 }

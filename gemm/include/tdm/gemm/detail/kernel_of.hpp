@@ -20,12 +20,16 @@ auto choose_inputs_without_norm() {
   constexpr bool gathers = S.reducer == reducer_kind::experts;
   constexpr bool multicasts = S.reducer == reducer_kind::workspace && S.cluster_size != 1;
   constexpr bool shuffled = S.layout == input_layout::preshuffled;
+  constexpr bool repacked = S.layout == input_layout::repacked;
   if constexpr (!f.scaled()) {
     return std::type_identity<dense_inputs<type_of<f.a>, tile, S.layout == input_layout::kn,
                                            multicasts, alignment, gathers, S.paired>>{};
+  } else if constexpr (is_for_prefill(current_target, f, S.tile) && f.weights_only()) {
+    return std::type_identity<narrow_prefill_inputs<f, tile, repacked, gathers, S.paired>>{};
+  } else if constexpr (is_for_prefill(current_target, f, S.tile)) {
+    return std::type_identity<fp8_block_inputs<tile, S.paired>>{};
   } else if constexpr (is_narrow(f)) {
-    return std::type_identity<
-        narrow_inputs<f, tile, S.layout == input_layout::repacked, alignment, gathers, S.paired>>{};
+    return std::type_identity<narrow_inputs<f, tile, repacked, alignment, gathers, S.paired>>{};
   } else if constexpr (f.quantise_a) {
     return std::type_identity<quantising_inputs<f.b, f.b_scale, tile, shuffled, multicasts>>{};
   } else {
@@ -52,8 +56,10 @@ auto choose_schedule() {
     return std::type_identity<plain_schedule<>>{};
   } else {
     // With scales a kernel has more than two windows, and the state for a further tile no longer
-    // fits in the scalar registers. So those kernels are not persistent.
-    return std::type_identity<tiled_schedule<!S.format.scaled() && S.parts == 1, S.cluster_size>>{};
+    // fits in the scalar registers. So of those kernels, only Hopper's for prefill are persistent.
+    constexpr bool can_persist =
+        !S.format.scaled() || is_for_prefill(current_target, S.format, S.tile);
+    return std::type_identity<tiled_schedule<can_persist && S.parts == 1, S.cluster_size>>{};
   }
 }
 

@@ -28,6 +28,15 @@ struct tile_shape {
 /// Their `multiply` leaves no product running, so each slot is released as soon as it returns.
 struct scale_reading_base {};
 
+/// A further base for such inputs if `multiply` does leave a product running, as that of inputs
+/// without scales may. Each slot is then released one step later.
+struct late_release_base {};
+
+/// The base of inputs whose sums need more registers than an even share of the compute unit's. On
+/// Hopper the producer waves then give theirs to the computing waves, as in `pipeline::by_role`, so
+/// the tile needs a multiple of four waves in each role.
+struct register_taking_base {};
+
 template <class Inputs>
 concept scale_reading_inputs = std::derived_from<Inputs, scale_reading_base>;
 

@@ -8,7 +8,7 @@ namespace tdm::gemm::inline TDM_TARGET {
 
 /// For a `kernel_format` that is `weights_only`, and for `formats::fp8_block`. Each wave multiplies
 /// 16 rows of weights by all the tile's rows of A. On gfx1250 it may take 32, which halves its
-/// reads of A from LDS.
+/// reads of A from LDS. With FP4, a step is 128 or 256 deep.
 ///
 /// FP4's scales multiply the widened weights, which is exact. FP8's do not fit in 16 bits, nor do
 /// MXFP4's in f16. There each block gets sums of its own, which are scaled and added up in f32.
@@ -21,6 +21,7 @@ namespace tdm::gemm::inline TDM_TARGET {
 template <input_format Format, class Tile, bool Repacked = false, class Alignment = assume_aligned,
           bool Gathers = false, bool Paired = false>
 class narrow_inputs : public scale_reading_base, public base_if<Paired, paired_base> {
+ protected:
   /// The rows of weights that a wave has, which are columns of C.
   static constexpr int own_rows = Tile::n / Tile::waves_n;
   static_assert(Tile::waves_m == 1 && Tile::n % Tile::waves_n == 0 && Tile::waves_n % 4 == 0 &&
@@ -39,7 +40,10 @@ class narrow_inputs : public scale_reading_base, public base_if<Paired, paired_b
   /// The weights are wgmma's first operand, which alone may be in registers.
   static constexpr bool swapped = arch::has_group_mma;
 
-  using sharing = issuers<Tile::producers <= 2 ? 1 : Tile::producers>;
+  /// One wave is enough to start a TMA transfer. Waves that copy rows themselves share the work.
+  static constexpr bool uses_only_tma =
+      !arch::binds_in_kernels && !Gathers && std::is_same_v<Alignment, assume_aligned>;
+  using sharing = issuers<Tile::producers <= 2 || uses_only_tma ? 1 : Tile::producers>;
   using source_a = activation_source<Gathers, std::conditional_t<both_fp8, fp8_e4m3, half>, Tile::m,
                                      Tile::k, false, padding_auto, sharing, Alignment>;
   using source_b =
@@ -62,7 +66,8 @@ class narrow_inputs : public scale_reading_base, public base_if<Paired, paired_b
     unsigned step = 0;
     int k;  ///< Where that step starts.
   };
-  using scales_of_fp4 = fp4_scales<std::conditional_t<is_fp4, scale, scale_e8m0>, own_rows>;
+  using scales_of_fp4 =
+      fp4_scales<std::conditional_t<is_fp4, scale, scale_e8m0>, own_rows, Tile::k>;
 
  public:
   using tile = Tile;
@@ -189,26 +194,37 @@ class narrow_inputs : public scale_reading_base, public base_if<Paired, paired_b
   TDM_DEVICE void multiply(accumulator& sums, const buffer_b& b, const A& a) const {
     auto& scales = sums.scales;
     if constexpr (scales_sums) {
-      scales.of_b.step(scales_b_, scales.step, scales.k);
-      if constexpr (both_fp8) scales.of_a.step(scales_a_, scales.step, scales.k);
-      ++scales.step;
-      scales.k += Tile::k;
+      advance_scales(scales);
       if constexpr (swapped || Tile::m == 16)
         multiply_by_blocks(sums, scales, view_of(b), view_of(a));
       else
         multiply_by_bands(sums, scales, view_of(b), view_of(a));
     } else {
-      scales.template widen_next<half, Repacked>(
-          view_of(b).template part<own_rows, Tile::k>(sums.wave, 0),
-          [&](const auto& weights, int j) TDM_INLINE {
-            add_product(sums.part, weights, view_of(a).template part<Tile::m, 64>(0, j));
-            group_wait<1>(sums.part);
-          });
+      start_fp4_products(sums, b, a);
       group_wait(sums.part);
     }
   }
 
- private:
+ protected:
+  /// Widens and multiplies a step of FP4 a piece at a time. The last product is left running.
+  template <lds_tile A>
+  TDM_DEVICE static void start_fp4_products(accumulator& sums, const buffer_b& b, const A& a) {
+    sums.scales.template widen_next<half, Repacked>(
+        view_of(b).template part<own_rows, Tile::k>(sums.wave, 0),
+        [&](const auto& weights, int j) TDM_INLINE {
+          add_product(sums.part, weights, view_of(a).template part<Tile::m, 64>(0, j));
+          group_wait<1>(sums.part);
+        });
+  }
+
+  /// Moves the scales that multiply sums on to the next step.
+  TDM_DEVICE void advance_scales(scales_of_sums& scales) const {
+    scales.of_b.step(scales_b_, scales.step, scales.k);
+    if constexpr (both_fp8) scales.of_a.step(scales_a_, scales.step, scales.k);
+    ++scales.step;
+    scales.k += Tile::k;
+  }
+
   TDM_DEVICE static int first_column(const work_item& item) {
     return item.columns.first + own_rows * wave_id();
   }
@@ -253,6 +269,7 @@ class narrow_inputs : public scale_reading_base, public base_if<Paired, paired_b
     }
   }
 
+ private:
   /// While the matrix unit works on one piece of weights, the next is widened.
   template <class B, class A>
   TDM_DEVICE static void multiply_by_blocks(accumulator& sums, const scales_of_sums& scales,

@@ -78,6 +78,9 @@ class step_scales {
     });
   }
 
+  /// In place of `find_rows`, where each lane has one row and the caller has found it.
+  TDM_DEVICE void set_row(const Scale* row) { rows_[0] = row; }
+
   /// Starts to load the batch from `k` on. The first step needs such a call ahead of it.
   TDM_DEVICE void load(const auto& from, int k) {
     meta::static_for<own>([&](int i)
@@ -107,6 +110,9 @@ class step_scales {
     meta::static_for<own>([&](int i) TDM_INLINE { parts[i] = part(held_[block][i]); });
     return from_lanes<fragment<float, AsColumn ? Rows : 1, AsColumn ? 1 : Rows>>(parts);
   }
+
+  /// The scale of this lane's first row, for a block of the step.
+  [[nodiscard]] TDM_DEVICE float of_lane(int block) const { return held_[block][0]; }
 
  private:
   const Scale* rows_[own];

@@ -1,0 +1,69 @@
+// A compute unit holds one of these workgroups at a time, so the cost is that of a few rounds of
+// tiles, one after another.
+#include "gemm/plan/cost_prefill.hpp"
+
+#include <cmath>
+
+#include "tdm/gemm/detail/catalogue.hpp"
+
+namespace tdm::gemm::detail {
+namespace {
+
+constexpr prefill_constants fitted_for_prefill = {
+#include "gemm/plan/fitted_prefill_constants.inc"
+};
+
+/// `busy` is the share of the compute units that have work.
+double step_time(const problem& p, const tiling& tile, double busy, const prefill_constants& c) {
+  double instructions = c.both_fp8_step;
+  double matrix = tile.n * c.both_fp8_column;
+  if (p.inputs.b == element_format::fp4) {
+    instructions = (p.layout == input_layout::repacked ? c.repacked_fp4_step : c.fp4_step) +
+                   (p.inputs.block == 16 ? c.e4m3_scales_step : 0);
+    matrix = tile.m * c.fp4_row;
+  } else if (p.inputs.weights_only()) {
+    instructions = c.fp8_step;
+    matrix = tile.m * c.fp8_row;
+  }
+  // The two overlap, but only in part.
+  matrix *= 1 + c.throttling * busy;
+  return std::sqrt(instructions * instructions + matrix * matrix);
+}
+
+}  // namespace
+
+bool has_prefill_tile(const plan& p) {
+  return is_for_prefill(p.device.chip, p.problem.inputs, p.tile);
+}
+
+cost_parts prefill_cost(const plan& p, overlap mode, const prefill_constants& c) {
+  const problem& what = p.problem;
+  const auto groups = static_cast<double>(p.workgroups());
+  const double rounds = std::ceil(groups / p.cluster_size() /
+                                  resident_clusters(p.device.compute_units, p.cluster_size()));
+  const double busy = groups / rounds / p.device.compute_units;
+  const double steps = rounds * longest_split(p) / p.tile.k * step_time(what, p.tile, busy, c);
+  const double memory = 1e-6 * row_bytes(what.inputs, false) * c.memory_megabyte *
+                        static_cast<double>(what.batch * what.n * what.k);
+
+  const double kilosums = 1e-3 * p.tile.m * p.tile.n;
+  double finish =
+      rounds * (p.fused ? c.fused + kilosums * c.fused_kilosum : kilosums * c.store_kilosum);
+  if (p.launches() == 2) {
+    finish += c.second_launch + 4e-6 * p.splits * c.workspace_megabyte *
+                                    static_cast<double>(what.batch * what.m * what.n);
+  }
+  return {(mode == overlap::none ? c.launch : c.overlapped_launch) + (rounds - 1) * c.further_tile,
+          std::max(steps, memory), finish,
+          steps < memory ? "memory bandwidth" : "the matrix units"};
+}
+
+cost_parts prefill_cost(const plan& p, overlap mode) {
+  return prefill_cost(p, mode, fitted_for_prefill);
+}
+
+double prefill_step(const problem& p, const tiling& tile) {
+  return step_time(p, tile, 1, fitted_for_prefill);
+}
+
+}  // namespace tdm::gemm::detail
