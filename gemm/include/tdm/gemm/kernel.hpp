@@ -43,8 +43,9 @@ class kernel {
   static constexpr bool normalises = std::derived_from<Inputs, normalising_base>;
   static constexpr bool releases_at_once =
       reads_scales && !std::derived_from<Inputs, late_release_base>;
+  /// With eight waves or fewer, each thread has as many registers as it can use from the start.
   static constexpr bool moves_registers =
-      arch::moves_registers && std::derived_from<Inputs, register_taking_base>;
+      arch::moves_registers && std::derived_from<Inputs, register_taking_base> && tile::waves > 8;
   /// What a producer thread keeps then. One that gathers rows also works out their addresses.
   static constexpr int producer_registers = routes_rows ? 56 : 24;
   /// Whether the output's addresses and operands are fetched before the main loop.

@@ -34,7 +34,7 @@ struct late_release_base {};
 
 /// The base of inputs whose sums need more registers than an even share of the compute unit's. On
 /// Hopper the producer waves then give theirs to the computing waves, as in `pipeline::by_role`, so
-/// the tile needs a multiple of four waves in each role.
+/// a tile of more than eight waves needs a multiple of four in each role.
 struct register_taking_base {};
 
 template <class Inputs>
