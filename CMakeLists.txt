@@ -69,6 +69,14 @@ function(tdm_own_kernels target arch)
   tdm_target_kernels(${target} ARCH ${arch} SOURCES ${ARGN} OPTIONS ${TDM_OWN_FLAGS_${arch}})
 endfunction()
 
+# For tests. Their host code is mostly GoogleTest's macros, which take long to optimise.
+function(tdm_test_kernels target arch)
+  if(arch STREQUAL "gfx1250")
+    list(APPEND TDM_OWN_FLAGS_gfx1250 -Xarch_host -O0)
+  endif()
+  tdm_own_kernels(${target} ${arch} ${ARGN})
+endfunction()
+
 # A module or helper program that the tdm program loads or runs.
 function(tdm_companion target file)
   set(folder "${PROJECT_BINARY_DIR}/lib/tdm")
