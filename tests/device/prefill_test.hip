@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cmath>
 #include <random>
 
 #include "tdm/gemm/experts.hpp"
@@ -47,6 +48,39 @@ TEST(PrefillInputs, RunInAKernelOfOnesOwn) {
   // The second tile of 96 columns lies across two blocks of B.
   expect_exact_in_a_kernel_of_ones_own<fp8_block_inputs<tile_shape<64, 96, 128, 4, 1, 4, 3>>>(
       formats::fp8_block);
+}
+
+TEST(PrefillInputs, GatesAndValuesKeepTheirOwnScales) {
+  // All elements are 1, and each of the four blocks of weights has a power of two as its scale.
+  constexpr int m = 3, n = 200, k = 128;
+  const device_array ones(bytes(std::size_t{2} * n * k, 0x38));
+  const device_array of_a(std::vector<float>{1, 2, 4});
+  const device_array of_b(std::vector<float>{1, 2, 8, 32});
+  const device_array<float> c(std::size_t{m} * n);
+  using tile = tile_shape<64, 96, 128, 4, 1, 4, 3>;
+  device_model device = current_device();
+  device.loader = nullptr;
+  const plan chosen = with_tile(
+      make_plan(
+          {m, std::int64_t{2} * n, k, 1, formats::fp8_block, data_type::f32, {}, gating::separate},
+          device),
+      tile::value());
+  const arguments data{
+      .a = {ones.data()},
+      .b = {ones.data()},
+      .c = {c.data()},
+      .a_scales = {of_a.data()},
+      .b_scales = {of_b.data()},
+      .activation = activation::relu2,
+      .gate = {.b = ones.data() + std::ptrdiff_t{n} * k, .b_scales = of_b.data() + 2}};
+  const call what = checked_call(chosen, data);
+  kernel<fp8_block_inputs<tile, true>, plain_schedule<>, no_reduce>::launch(
+      what, standard_epilogue(what));
+  // The gate is squared, so that exchanging it with the value would show.
+  std::vector<float> expected(c.size());
+  for (int at = 0; at < m * n; ++at)
+    expected[at] = std::ldexp(at % n < 128 ? 8.0F * 8 * 1 : 32.0F * 32 * 2, 3 * (7 + at / n));
+  EXPECT_EQ(c.to_host(), expected);
 }
 
 #if TDM_CUDA
