@@ -16,6 +16,13 @@ using namespace tdm::gemm;
 using tdm::device_array;
 using bytes = std::vector<std::uint8_t>;
 
+/// Planning for it loads no kernel, so a test compiles only those that it runs.
+device_model device_without_loader() {
+  device_model device = current_device();
+  device.loader = nullptr;
+  return device;
+}
+
 /// Two batches of a ragged problem, whose K laps the ring.
 template <class Inputs>
 void expect_exact_in_a_kernel_of_ones_own(const input_format& format) {
@@ -58,8 +65,7 @@ TEST(PrefillInputs, GatesAndValuesKeepTheirOwnScales) {
   const device_array of_b(std::vector<float>{1, 2, 8, 32});
   const device_array<float> c(std::size_t{m} * n);
   using tile = tile_shape<64, 96, 128, 4, 1, 4, 3>;
-  device_model device = current_device();
-  device.loader = nullptr;
+  const device_model device = device_without_loader();
   const plan chosen = with_tile(
       make_plan(
           {m, std::int64_t{2} * n, k, 1, formats::fp8_block, data_type::f32, {}, gating::separate},
@@ -120,13 +126,10 @@ struct random_layer {
             .b_scales = {b_scales.data() + i * scale_bytes}};
   }
 
-  /// A plan that loads only the kernels that it runs.
   [[nodiscard]] plan plan_for(problem what, const options& how) const {
-    device_model device = current_device();
-    device.loader = nullptr;
     what.inputs = format;
     what.layout = layout;
-    return make_plan(what, device, how);
+    return make_plan(what, device_without_loader(), how);
   }
 
   template <class T>
@@ -203,40 +206,46 @@ TEST_P(Prefill, ASeparateGate) {
   }
 }
 
-TEST_P(Prefill, ExpertsWithManyRowsEach) {
+/// `T` holds the bits of an element of Y.
+template <class T>
+void expect_experts_to_match_decode(const char* name, int k, data_type output) {
   constexpr int experts = 3;
-  // With the second K, TMA cannot address FP8 or NVFP4 weights, and a shorter tile stands in.
-  const int block = format_named(GetParam()).block;
-  for (const int k : {1184, 1184 + (block > 32 ? 8 : block)}) {
-    const random_layer layer(GetParam(), 1700, experts, 264, k);
-    if (!layer.format.weights_only()) GTEST_SKIP() << "experts take 16-bit activations";
-    const experts_plan chosen = make_experts_plan({.tokens = layer.m,
-                                                   .top_k = 1,
-                                                   .experts = experts,
-                                                   .n = layer.n,
-                                                   .k = k,
-                                                   .inputs = layer.format,
-                                                   .output = data_type::f32,
-                                                   .layout = layer.layout},
-                                                  current_device(), {.split_k = 1});
-    EXPECT_GT(chosen.product.tile.m, 64);
-    std::mt19937 random(k);
-    std::vector<int> ids(layer.m);
-    for (int& id : ids) id = static_cast<int>(random() % 5 % experts);
-    std::vector<float> expected(layer.m * layer.n);
-    for (int expert = 0; expert < experts; ++expert) {
-      const auto all = layer.product<float>(expert, layer.in_decode_tile(1), data_type::f32);
-      for (std::size_t i = 0; i < all.size(); ++i) {
-        if (ids[i / layer.n] == expert) expected[i] = all[i];
-      }
+  const random_layer layer(name, 1700, experts, 264, k);
+  const experts_plan chosen = make_experts_plan({.tokens = layer.m,
+                                                 .top_k = 1,
+                                                 .experts = experts,
+                                                 .n = layer.n,
+                                                 .k = k,
+                                                 .inputs = layer.format,
+                                                 .output = output,
+                                                 .layout = layer.layout},
+                                                device_without_loader(), {.split_k = 1});
+  EXPECT_GT(chosen.product.tile.m, 64);
+  std::mt19937 random(k);
+  std::vector<int> ids(layer.m);
+  for (int& id : ids) id = static_cast<int>(random() % 5 % experts);
+  std::vector<T> expected(layer.m * layer.n);
+  for (int expert = 0; expert < experts; ++expert) {
+    const auto all = layer.product<T>(expert, layer.in_decode_tile(1), output);
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      if (ids[i / layer.n] == expert) expected[i] = all[i];
     }
-    const device_array<float> y(expected.size());
-    const device_array<char> scratch(chosen.workspace_bytes);
-    const device_array on_ids(ids);
-    run_experts(chosen, layer.with_matrix(0, y.data()), {on_ids.data()},
-                {scratch.data(), scratch.size()});
-    EXPECT_TRUE(y.to_host() == expected) << describe(chosen);
   }
+  const device_array<T> y(expected.size());
+  const device_array<char> scratch(chosen.workspace_bytes);
+  const device_array on_ids(ids);
+  run_experts(chosen, layer.with_matrix(0, y.data()), {on_ids.data()},
+              {scratch.data(), scratch.size()});
+  EXPECT_TRUE(y.to_host() == expected) << "K of " << k << ", " << describe(chosen);
+}
+
+TEST_P(Prefill, ExpertsWithManyRowsEach) {
+  const input_format format = format_named(GetParam());
+  if (!format.weights_only()) GTEST_SKIP() << "experts take 16-bit activations";
+  expect_experts_to_match_decode<std::uint16_t>(GetParam(), 1184, format.a);
+  // With this K, TMA cannot address FP8 or NVFP4 weights, and a shorter tile stands in.
+  const int k = 1184 + (format.block > 32 ? 8 : format.block);
+  expect_experts_to_match_decode<float>(GetParam(), k, data_type::f32);
 }
 
 #endif

@@ -45,4 +45,4 @@ foreach(file IN LISTS files)
 endforeach()
 # These run a compiler or the simulator hundreds of times. `./run test` leaves them out unless asked.
 set_property(TEST program.budgets program.compatibility program.compiler program.mutation program.package
-  program.newer_backend program.toolchains APPEND PROPERTY LABELS slow)
+  program.newer_backend program.toolchains program.wgmma_registers APPEND PROPERTY LABELS slow)

@@ -309,6 +309,10 @@ inline namespace TDM_TARGET {
 /// write or release the tiles. If a wave wrote one of them, it calls `sync_workgroup` first. The
 /// simulator reports a group that is incomplete or disagrees, and sums that are used or a slot that
 /// is released before `group_wait`.
+///
+/// wgmma also reads a fragment `a` until it ends, and the compiler does not always guard those
+/// registers. So a loop must wait for this product before it makes that fragment's next value. The
+/// simulator does not report a missing wait of this kind.
 template <int Ahead = 2, fragment_type Sums, mma_operand A, lds_tile B>
 TDM_DEVICE void group_mma(Sums& sums, const A& a, const B& b) {
   detail::multiply_in_group<Ahead, true>(sums, a, b);

@@ -79,8 +79,9 @@ class narrow_prefill_inputs
       running.products = {};
     }
     base::add_product(running.products, weights, rows);
-    // This frees the registers of the piece before.
-    if constexpr (Tile::m > 160) group_wait<1>(sums.part);
+    // wgmma reads the weights' registers until it ends. The next widening reuses those of the piece
+    // before this one, so that product must have finished.
+    group_wait<1>(sums.part);
   }
 };
 
