@@ -31,10 +31,13 @@ void check_experts(const experts_problem& p, const options& how) {
 /// `each` as that of random choices is.
 double expected_row_tiles(double each, int rows) {
   const double deviation = std::sqrt(each);
-  // So many are needed almost surely.
-  double tiles = std::floor(std::max(each - 4 * deviation, 0.0) / rows);
-  for (double full = tiles * rows; full < each + 4 * deviation; full += rows)
-    tiles += 0.5 * std::erfc((full + 0.5 - each) / (deviation * std::sqrt(2.0)));
+  // The first few are needed almost surely. Each further one counts by the chance that it is.
+  const auto sure = static_cast<std::int64_t>(std::max(each - 4 * deviation, 0.0)) / rows;
+  const auto most_rows = static_cast<std::int64_t>(std::ceil(each + 4 * deviation));
+  auto tiles = static_cast<double>(sure);
+  for (std::int64_t full = sure * rows; full < most_rows; full += rows)
+    tiles +=
+        0.5 * std::erfc((static_cast<double>(full) + 0.5 - each) / (deviation * std::sqrt(2.0)));
   return tiles;
 }
 
