@@ -43,8 +43,7 @@ for_each_overlap costs_of(const gemm::plan& p, const hopper_constants& constants
 }
 
 for_each_overlap costs_of(const gemm::plan& p, const prefill_constants& constants) {
-  const double overlapped = prefill_cost(p, overlap::launch, constants).total();
-  return {prefill_cost(p, overlap::none, constants).total(), overlapped, overlapped};
+  return prefill_costs(p, constants);
 }
 
 struct timed_plan {

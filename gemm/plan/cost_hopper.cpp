@@ -264,9 +264,7 @@ cost_parts on_hopper(const plan& p) {
 }
 
 std::array<double, 3> costs_on_hopper(const plan& p) {
-  if (!has_prefill_tile(p)) return hopper_model(p).costs();
-  const double overlapped = prefill_cost(p, overlap::launch).total();
-  return {prefill_cost(p, overlap::none).total(), overlapped, overlapped};
+  return has_prefill_tile(p) ? prefill_costs(p) : hopper_model(p).costs();
 }
 
 plan_features features_on_hopper(const plan& p) { return hopper_model(p).features(); }

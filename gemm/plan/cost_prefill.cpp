@@ -25,18 +25,12 @@ double step_time(const problem& p, const tiling& tile, double busy, const prefil
     instructions = c.fp8_step;
     matrix = tile.m * c.fp8_row;
   }
-  // The two overlap, but only in part.
   matrix *= 1 + c.throttling * busy;
+  // The waves' instructions and the matrix unit's work overlap, but only in part.
   return std::sqrt(instructions * instructions + matrix * matrix);
 }
 
-}  // namespace
-
-bool has_prefill_tile(const plan& p) {
-  return is_for_prefill(p.device.chip, p.problem.inputs, p.tile);
-}
-
-cost_parts prefill_cost(const plan& p, overlap mode, const prefill_constants& c) {
+cost_parts cost_under(const plan& p, overlap mode, const prefill_constants& c) {
   const problem& what = p.problem;
   const auto groups = static_cast<double>(p.workgroups());
   const double rounds = std::ceil(groups / p.cluster_size() /
@@ -58,9 +52,23 @@ cost_parts prefill_cost(const plan& p, overlap mode, const prefill_constants& c)
           steps < memory ? "memory bandwidth" : "the matrix units"};
 }
 
-cost_parts prefill_cost(const plan& p, overlap mode) {
-  return prefill_cost(p, mode, fitted_for_prefill);
+}  // namespace
+
+bool has_prefill_tile(const plan& p) {
+  return is_for_prefill(p.device.chip, p.problem.inputs, p.tile);
 }
+
+cost_parts prefill_cost(const plan& p, overlap mode) {
+  return cost_under(p, mode, fitted_for_prefill);
+}
+
+std::array<double, 3> prefill_costs(const plan& p, const prefill_constants& constants) {
+  // The model does not tell `overlap::weights` from `overlap::launch`.
+  const double overlapped = cost_under(p, overlap::launch, constants).total();
+  return {cost_under(p, overlap::none, constants).total(), overlapped, overlapped};
+}
+
+std::array<double, 3> prefill_costs(const plan& p) { return prefill_costs(p, fitted_for_prefill); }
 
 double prefill_step(const problem& p, const tiling& tile) {
   return step_time(p, tile, 1, fitted_for_prefill);

@@ -14,7 +14,7 @@ struct prefill_constants {
   double fp8_step = 0.57;
   double repacked_fp4_step = 0.3;
   double fp4_step = 0.5;
-  double e4m3_scales_step = 0.03;  // On top of one of the last two.
+  double e4m3_scales_step = 0.03;  // NVFP4 adds this to either FP4 step.
   double both_fp8_step = 0.29;
   // The matrix unit's time in a step, for each row of the tile; with both in FP8, for each column.
   double fp8_row = 0.0047;
@@ -34,8 +34,11 @@ struct prefill_constants {
 bool has_prefill_tile(const plan& p);
 
 cost_parts prefill_cost(const plan& p, overlap mode);
+
+/// The totals under each `overlap`, in the order of that enumeration.
+std::array<double, 3> prefill_costs(const plan& p);
 /// The same under other constants, for the fit.
-cost_parts prefill_cost(const plan& p, overlap mode, const prefill_constants& constants);
+std::array<double, 3> prefill_costs(const plan& p, const prefill_constants& constants);
 
 /// Microseconds for one step of such a tile, on a chip that is full.
 double prefill_step(const problem& p, const tiling& tile);
