@@ -122,7 +122,7 @@ experts_plan make_experts_plan(const experts_problem& what, const device_model& 
   product.splits =
       static_cast<int>(std::min<std::int64_t>(splits, integer::ceil_div(what.k, product.k_unit)));
   if (device.chip == target::hopper) product.overlap = std::min(how.overlap, overlap::launch);
-  // The tile that stands in for one for prefill is shorter, so the ids may need more of those.
+  // A prefill tile's stand-in has fewer rows, so the workspace must have room for more tiles.
   experts_plan shortest = chosen;
   if (detail::has_prefill_tile(product))
     shortest.product.tile = detail::experts_tiles_for(device.chip, what.inputs).back();

@@ -46,7 +46,7 @@ class kernel {
   /// With eight waves or fewer, each thread has as many registers as it can use from the start.
   static constexpr bool moves_registers =
       arch::moves_registers && std::derived_from<Inputs, register_taking_base> && tile::waves > 8;
-  /// What a producer thread keeps then. One that gathers rows also works out their addresses.
+  /// The registers that a producer thread keeps. Gathering rows needs more, for their addresses.
   static constexpr int producer_registers = routes_rows ? 56 : 24;
   /// Whether the output's addresses and operands are fetched before the main loop.
   static constexpr bool prepares_output = arch::latency_bound_output;

@@ -44,7 +44,7 @@ TDM_DETAIL_LDMATRIX(load_block_transposed, ".trans")
                    "r"(words[3])                                                                \
                  : "memory");                                                                   \
   }
-/// The reverses of those two.
+/// The reverses of `load_block` and `load_block_transposed`.
 TDM_DETAIL_STMATRIX(store_block, "")
 TDM_DETAIL_STMATRIX(store_block_transposed, ".trans")
 #undef TDM_DETAIL_STMATRIX

@@ -118,7 +118,8 @@ inline constexpr tiling hopper_both_fp8_tiles[] = {
 };
 
 // For prefill, a compute unit holds one workgroup, whose four producer waves give their registers
-// to the others. There are many sizes, so that one of them cuts a problem into whole rounds.
+// to the others. There are many sizes, so that one of them gives every compute unit the same
+// number of tiles.
 inline constexpr tiling hopper_fp4_prefill_tiles[] = {
     { 80, 128, 128, 1, 8, 4, 7},
     { 96, 128, 128, 1, 8, 4, 6},
@@ -225,12 +226,12 @@ constexpr std::span<const tiling> tiles_for(target chip, const input_format& f,
   return layout == input_layout::kn ? tiles(hopper_kn_tiles) : hopper_tiles;
 }
 
-/// The rows of A in the tallest of the other tiles for narrow weights.
+/// The rows of A in Hopper's tallest decode tile for narrow weights.
 inline constexpr int most_decode_rows = 64;
 
-/// Further tiles, for more rows than that. They also serve the experts. MXFP4 with f16 has none,
-/// since it scales its sums after every 32 elements of K, and a taller tile would not make that
-/// cheaper.
+/// The tiles for more than `most_decode_rows`. They also serve the experts. MXFP4 with f16 has
+/// none, since it scales its sums after every 32 elements of K, and a taller tile would not make
+/// that cheaper.
 constexpr std::span<const tiling> prefill_tiles_for(target chip, const input_format& f) {
   if (chip != target::hopper || !is_narrow(f) || has_short_fp8_blocks(f)) return {};
   if (!f.weights_only()) return hopper_both_fp8_prefill_tiles;
@@ -239,6 +240,7 @@ constexpr std::span<const tiling> prefill_tiles_for(target chip, const input_for
   return hopper_fp4_prefill_tiles;
 }
 
+/// Among the tiles for narrow weights, only those for prefill have four producer waves.
 constexpr bool is_for_prefill(target chip, const input_format& f, const tiling& tile) {
   return chip == target::hopper && is_narrow(f) && tile.producers == 4;
 }

@@ -8,7 +8,7 @@ namespace tdm::gemm::inline TDM_TARGET {
 
 /// Each wave multiplies 16 rows of A by all the tile's rows of B. In a step, a lane on Hopper then
 /// needs only two of A's scales and a few of B's, where in `narrow_inputs` it needs one for every
-/// second sum. The bits are the same as there.
+/// second sum. On Hopper the results have the same bits as those of `narrow_inputs`.
 ///
 /// A step is one block of 128 elements of K. Its products go into sums of their own, a band of
 /// columns at a time, which are then scaled and added to the tile's sums.
@@ -118,7 +118,8 @@ class fp8_block_inputs : public scale_reading_base,
   /// Asks for the tile's scales of B to be brought into L2. The lanes share out a row of them.
   TDM_DEVICE void prefetch_item(const work_item& item) const {
     const auto& of_b = scales_.b;
-    // The first two columns and the last two have all of the tile's rows of scales between them.
+    // The tile lies in at most two blocks of B. So the waves take its first two columns and its
+    // last two, which covers the gates' scales as well as the values'.
     const int column = wave_id() % 2 * (Tile::n - 2) + wave_id() / 2 % 2;
     arch::prefetch_if(
         true, of_b.of_row(item.batch, item.columns.first + column) +

@@ -28,8 +28,8 @@ struct tile_shape {
 /// Their `multiply` leaves no product running, so each slot is released as soon as it returns.
 struct scale_reading_base {};
 
-/// A further base for such inputs if `multiply` does leave a product running, as that of inputs
-/// without scales may. Each slot is then released one step later.
+/// Inputs with `scale_reading_base` also derive from this if their `multiply` leaves a product
+/// running. Each slot is then released one step later.
 struct late_release_base {};
 
 /// The base of inputs whose sums need more registers than an even share of the compute unit's. On

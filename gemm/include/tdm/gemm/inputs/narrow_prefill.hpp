@@ -25,7 +25,7 @@ class narrow_prefill_inputs
   /// The elements of K that are widened at once. The tallest tiles have registers for only 32.
   static constexpr int piece = integer::min(Format.block, Tile::m > 160 ? 32 : 64);
 
-  /// The last block that was started, where the scales multiply sums.
+  /// For formats whose scales multiply sums: the block of K whose products are still running.
   struct running_block {
     typename base::part_type products{};
     typename base::for_each_row_of_b scales{};
