@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import types
+import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,9 @@ _CPP_TYPES = {
     "float8_e8m0fnu": "tdm::scale_e8m0",
     **{f"{u}int{bits}": f"std::{u}int{bits}_t" for u in ("", "u") for bits in (8, 16, 32, 64)},
 }
+
+#: These get their operators when PyTorch is first used.
+made_before_torch: "weakref.WeakSet[Export]" = weakref.WeakSet()
 
 
 def compile(path: str | os.PathLike[str], /, **definitions: Any) -> Any:
@@ -85,6 +89,8 @@ class Export:
             )
         if "torch" in sys.modules:
             _gemm.torch_support().define_operator(self)
+        else:
+            made_before_torch.add(self)
 
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(each[0] for each in self.parameters)})"

@@ -1,6 +1,5 @@
 """The GEMM's entry point."""
 
-import importlib
 import os
 import sys
 from collections.abc import Sequence
@@ -19,9 +18,17 @@ _torch: Any = None
 def torch_support() -> Any:
     """The module `_torch`. PyTorch is optional and slow to import, so it is loaded on first use."""
     global _torch
-    if _torch is None:  # Even a repeated import statement would be a tenth of a call's host time.
-        _torch = importlib.import_module("._torch", __package__)
-    return _torch
+    if (
+        _torch is not None
+    ):  # Even a repeated import statement would be a tenth of a call's host time.
+        return _torch
+    # `torch.compile` carries out an import statement as it traces, so the first use may be there.
+    from . import _torch as module
+
+    # A traced assignment would make PyTorch compile the caller a second time.
+    if not sys.modules["torch"].compiler.is_compiling():
+        _torch = module
+    return module
 
 
 def gemm(

@@ -11,7 +11,7 @@ import torch
 from torch.autograd import forward_ad
 from torch.nn import functional
 
-from . import _experts, _launch, _operators, _problem
+from . import _compile, _experts, _launch, _operators, _problem
 from ._operators import define_operator as define_operator
 from ._problem import Options
 from ._weights import Weights
@@ -218,8 +218,7 @@ def _autocast(a: Any, b: Any, residual: Any, how: Options) -> tuple[Any, Any, Op
 
 
 def _through_dispatcher(*arguments: Any) -> Any:
-    if not torch.compiler.is_compiling():
-        _register_sharding()
+    _register_sharding()
     return torch.ops.tdm.gemm(*arguments)
 
 
@@ -255,3 +254,6 @@ def _register_sharding() -> None:
 
 
 _register_sharding()
+# An operator cannot be defined while `torch.compile` traces, except by an import such as this.
+for _export in list(_compile.made_before_torch):
+    define_operator(_export)
