@@ -120,9 +120,9 @@ def test_prefill_attention():
 
 
 def test_a_kernel_that_lacks_its_wait_is_found():
-    header = Path("tdm/gemm/inputs/narrow_prefill.hpp")
+    header = Path("tdm/gemm/inputs/narrow.hpp")
     header.parent.mkdir(parents=True)
     text = (ROOT / "gemm/include" / header).read_text()
     header.write_text(text.replace("group_wait<1>(sums.part);", ""))
-    (found,) = conflicts(gemm_source(beside_bf16("fp8_block"), "row_major", "prefill.front()"))
+    (found,) = conflicts(gemm_source(beside_bf16("mxfp4"), "repacked", "prefill.front()"))
     assert found != []

@@ -130,7 +130,7 @@ inline constexpr tiling hopper_fp4_prefill_tiles[] = {
     {224, 128, 128, 1, 8, 4, 3},
     {256, 128, 128, 1, 8, 4, 3},
 };
-// Each block of FP8 needs sums of its own, which leaves registers for fewer rows.
+// FP8 takes more LDS, which leaves room for fewer stages.
 inline constexpr tiling hopper_fp8_prefill_tiles[] = {
     { 80, 128, 128, 1, 8, 4, 6},
     { 96, 128, 128, 1, 8, 4, 5},
@@ -138,6 +138,8 @@ inline constexpr tiling hopper_fp8_prefill_tiles[] = {
     {128, 128, 128, 1, 8, 4, 4},
     {160, 128, 128, 1, 8, 4, 3},
     {192, 128, 128, 1, 8, 4, 3},
+    {224, 128, 128, 1, 8, 4, 3},
+    {256, 128, 128, 1, 8, 4, 2},
 };
 inline constexpr tiling hopper_both_fp8_prefill_tiles[] = {
     {128,  64, 128, 8, 1, 4, 8},

@@ -36,7 +36,7 @@ class narrow_inputs : public scale_reading_base, public base_if<Paired, paired_b
   using half = std::conditional_t<Format.a == element_format::f16, f16, bf16>;
   using scale =
       std::conditional_t<!is_fp4, float, std::conditional_t<block == 32, scale_e8m0, fp8_e4m3>>;
-  static constexpr bool scales_sums = !is_fp4 || (block == 32 && std::is_same_v<half, f16>);
+  static constexpr bool scales_sums = detail::scales_multiply_sums(Format);
   /// The weights are wgmma's first operand, which alone may be in registers.
   static constexpr bool swapped = arch::has_group_mma;
 
@@ -60,7 +60,8 @@ class narrow_inputs : public scale_reading_base, public base_if<Paired, paired_b
   using for_each_row_of_b = fragment<float, swapped ? own_rows : 1, swapped ? 1 : own_rows>;
 
   struct scales_of_sums {
-    static constexpr bool quick_steps = arch::latency_bound_output || both_fp8;
+    // A step of the tallest tiles outlasts a load, and they have no registers for a batch.
+    static constexpr bool quick_steps = (arch::latency_bound_output && Tile::m <= 160) || both_fp8;
     detail::step_scales<scale, own_rows, Tile::k, block, quick_steps> of_b;
     detail::step_scales<float, Tile::m, Tile::k, block, quick_steps> of_a;
     unsigned step = 0;

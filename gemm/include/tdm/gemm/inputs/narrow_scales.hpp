@@ -9,6 +9,12 @@
 #if TDM_GPU_COMPILER
 namespace tdm::gemm::detail::inline TDM_TARGET {
 
+/// Whether a format's scales multiply the sums of each block. The others fit in 16 bits, and
+/// multiply the widened weights.
+constexpr bool scales_multiply_sums(const input_format& f) {
+  return f.b != element_format::fp4 || (f.block == 32 && f.a == element_format::f16);
+}
+
 /// The scales of B in global memory, or with `Transposed` those of A. `Block` is how many elements
 /// of K share one, or 0 if only the constructor knows. `Paired` is for `gating::separate`.
 template <class Scale, int Block, bool Transposed = false, bool Paired = false>
