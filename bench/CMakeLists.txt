@@ -13,7 +13,7 @@ if(TDM_HAS_TOOLS)
   # They lie beside the program, to find the backends in the same way.
   foreach(name fit_constants time_plans)
     add_executable(${name} ${name}.cpp)
-    target_link_libraries(${name} PRIVATE tdm_harness)
+    target_link_libraries(${name} PRIVATE tdm_tools)
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
   endforeach()
 endif()

@@ -9,7 +9,7 @@ endif()
 # The build tree holds an importable package, whose lib/ is the build's own.
 set(package "${PROJECT_BINARY_DIR}/python/tdm")
 nanobind_add_module(_native NB_STATIC arrays.cpp gemm.cpp native.cpp own_kernels.cpp weights.cpp)
-target_link_libraries(_native PRIVATE tdm_checkpoint tdm_descriptors)
+target_link_libraries(_native PRIVATE tdm_tools)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
 file(MAKE_DIRECTORY "${package}")
 file(CREATE_LINK "${PROJECT_BINARY_DIR}/lib" "${package}/lib" SYMBOLIC)

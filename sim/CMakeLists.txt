@@ -23,8 +23,7 @@ target_link_libraries(tdm_machine PUBLIC tdm_io Threads::Threads)
 # A multiply and an add that the chip rounds twice must not be fused here.
 target_compile_options(tdm_machine PRIVATE -ffp-contract=off -fno-math-errno)
 
-add_library(tdm_simulator OBJECT
-  options.cpp suppressions.cpp
+set(observers
   trace/conflicts.cpp trace/descriptor_log.cpp trace/timeline.cpp
   check/access_list.cpp check/barrier_checks.cpp check/checker.cpp check/code_checks.cpp
   check/fresh_memory.cpp check/global_checks.cpp check/global_history.cpp check/global_order.cpp
@@ -33,7 +32,9 @@ add_library(tdm_simulator OBJECT
   check/reporter.cpp check/run_checker.cpp check/sparse_clock.cpp
   estimate/estimate.cpp estimate/recording.cpp estimate/replay.cpp estimate/sample.cpp
   order/communication.cpp order/even_order.cpp order/exploration.cpp order/order_search.cpp
-  order/priority_order.cpp order/repetition.cpp order/stepped_run.cpp
+  order/priority_order.cpp order/repetition.cpp order/stepped_run.cpp)
+set(card
+  options.cpp suppressions.cpp
   device/argument_block.cpp device/copies.cpp device/device.cpp device/launch_request.cpp
   device/launcher.cpp device/log.cpp device/recent_work.cpp device/run.cpp device/stream_order.cpp
   device/unwritten.cpp
@@ -42,6 +43,11 @@ add_library(tdm_simulator OBJECT
   hip/memory_pools.cpp hip/missing_calls.cpp hip/modules.cpp hip/node_api.cpp hip/page_faults.cpp
   hip/pinned_memory.cpp hip/properties_api.cpp hip/python_calls.cpp hip/state.cpp
   hip/stream_api.cpp hip/streams.cpp)
+add_library(tdm_simulator OBJECT ${observers} ${card})
+set_target_properties(tdm_simulator PROPERTIES UNITY_BUILD_MODE GROUP)
+foreach(group observers card)
+  set_source_files_properties(${${group}} PROPERTIES UNITY_GROUP ${group})
+endforeach()
 target_link_libraries(tdm_simulator PUBLIC tdm_machine ${CMAKE_DL_LIBS})
 if(TDM_SANITIZE)
   target_compile_options(tdm_machine PRIVATE -O1)

@@ -4,7 +4,7 @@ foreach(arch IN LISTS TDM_ARCHES)
   add_executable(${target})
   target_link_libraries(${target} PRIVATE tdm_harness_${arch} GTest::gtest_main)
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
-  tdm_test_kernels(${target} ${arch}
+  tdm_test_kernels(${target} ${arch} googletest
     combinations_test.hip debug_test.hip epilogue_test.hip experts_test.hip fragments_test.hip
     gemm_test.hip hand_offs_test.hip launch_test.hip mma_test.hip neighbours_test.hip
     prefill_test.hip rearrange_test.hip rings_test.hip scaled_test.hip sources_test.hip

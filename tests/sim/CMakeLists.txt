@@ -11,7 +11,7 @@ add_test(NAME sim.decode COMMAND decode_tests)
 # tests/program/test_checker.py runs these, and reads the reports.
 add_executable(hazards)
 target_link_libraries(hazards PRIVATE tdm_internal tdm_gemm_gfx1250)
-tdm_test_kernels(hazards gfx1250
+tdm_test_kernels(hazards gfx1250 standard
   hazards_main.hip barrier_hazards.hip global_hazards.hip host_hazards.hip lane_hazards.hip
   lds_hazards.hip order_hazards.hip value_hazards.hip wave_hazards.hip)
 set_target_properties(arithmetic_tests decode_tests hazards PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)

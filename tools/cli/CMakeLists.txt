@@ -3,7 +3,7 @@ add_executable(tdm_program
   snapshot.cpp tune.cpp)
 add_executable(tdm::program ALIAS tdm_program)
 set_target_properties(tdm_program PROPERTIES OUTPUT_NAME tdm EXPORT_NAME program)
-target_link_libraries(tdm_program PRIVATE tdm_harness CLI11::CLI11)
+target_link_libraries(tdm_program PRIVATE tdm_tools CLI11::CLI11)
 # None of this is hot, and it compiles in a third of the time.
 target_compile_options(tdm_program PRIVATE -O0)
 get_property(companions GLOBAL PROPERTY TDM_COMPANIONS)
