@@ -27,7 +27,7 @@ inline std::size_t kernels_shipped(tdm::target chip, const tdm::gemm::input_form
   // Of the tiles for prefill, those of up to 128 x 128 have the fused reduce too.
   const bool short_blocks =
       fp8 ? format.block % 128 != 0 : format.block == 32 && format.a == element_format::f16;
-  const std::size_t for_prefill = short_blocks ? 0 : !fp8 ? 8 + 4 : fp8_weights ? 6 + 4 : 6 + 3;
+  const std::size_t for_prefill = short_blocks ? 0 : format.weights_only() ? 8 + 4 : 6 + 3;
   return 2 * tiles + for_prefill;
 }
 

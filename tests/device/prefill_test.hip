@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <random>
 
@@ -52,6 +53,10 @@ TEST(PrefillInputs, RunInAKernelOfOnesOwn) {
   expect_exact_with_weights<weight_format::fp8_block>();
   expect_exact_with_weights<weight_format::mxfp4>();
   expect_exact_with_weights<weight_format::nvfp4>();
+  // Here a step has several blocks whose scales multiply sums.
+  constexpr input_format short_blocks = with_weights(formats::f16, weight_format::mxfp4);
+  expect_exact_in_a_kernel_of_ones_own<
+      narrow_prefill_inputs<short_blocks, tile_shape<32, 64, 128, 1, 4, 4, 3>>>(short_blocks);
   // The second tile of 96 columns lies across two blocks of B.
   expect_exact_in_a_kernel_of_ones_own<fp8_block_inputs<tile_shape<64, 96, 128, 4, 1, 4, 3>>>(
       formats::fp8_block);
@@ -188,8 +193,8 @@ TEST_P(Prefill, ASeparateGate) {
   const std::vector<float> gates = layer.product<float>(1, layer.in_decode_tile(1), data_type::f32);
   for (std::size_t i = 0; i < gates.size(); ++i) expected[i] *= std::max(gates[i], 0.0F);
 
-  for (const char* name : {"160x128x128", "128x160x128", "128x256x128"}) {
-    if (layer.format.weights_only() != (name == std::string("160x128x128"))) continue;
+  for (const char* name : layer.format.weights_only() ? std::array{"160x128x128", "256x128x128"}
+                                                      : std::array{"128x160x128", "128x256x128"}) {
     const device_array<float> c(expected.size());
     arguments data = layer.with_matrix(0, c.data());
     const arguments gate = layer.with_matrix(1, nullptr);
@@ -206,20 +211,22 @@ TEST_P(Prefill, ASeparateGate) {
   }
 }
 
-/// `T` holds the bits of an element of Y.
+/// `T` holds the bits of an element of Y. With no `kernel`, the planner chooses.
 template <class T>
-void expect_experts_to_match_decode(const char* name, int k, data_type output) {
+void expect_experts_to_match_decode(const char* name, int k, data_type output,
+                                    const char* kernel = "") {
   constexpr int experts = 3;
   const random_layer layer(name, 1700, experts, 264, k);
-  const experts_plan chosen = make_experts_plan({.tokens = layer.m,
-                                                 .top_k = 1,
-                                                 .experts = experts,
-                                                 .n = layer.n,
-                                                 .k = k,
-                                                 .inputs = layer.format,
-                                                 .output = output,
-                                                 .layout = layer.layout},
-                                                device_without_loader(), {.split_k = 1});
+  const experts_plan chosen =
+      make_experts_plan({.tokens = layer.m,
+                         .top_k = 1,
+                         .experts = experts,
+                         .n = layer.n,
+                         .k = k,
+                         .inputs = layer.format,
+                         .output = output,
+                         .layout = layer.layout},
+                        device_without_loader(), {.split_k = 1, .kernel = kernel});
   EXPECT_GT(chosen.product.tile.m, 64);
   std::mt19937 random(k);
   std::vector<int> ids(layer.m);
@@ -246,6 +253,14 @@ TEST_P(Prefill, ExpertsWithManyRowsEach) {
   // With this K, TMA cannot address FP8 or NVFP4 weights, and a shorter tile stands in.
   const int k = 1184 + (format.block > 32 ? 8 : format.block);
   expect_experts_to_match_decode<float>(GetParam(), k, data_type::f32);
+}
+
+TEST_P(Prefill, ExpertsInTheTallestTiles) {
+  const input_format format = format_named(GetParam());
+  if (!format.weights_only()) GTEST_SKIP() << "experts take 16-bit activations";
+  // With FP8 weights, these take A in two bands and in four.
+  for (const char* kernel : {"192x128x128", "256x128x128"})
+    expect_experts_to_match_decode<std::uint16_t>(GetParam(), 1184, format.a, kernel);
 }
 
 #endif
