@@ -46,3 +46,5 @@ endforeach()
 # These run a compiler or the simulator hundreds of times. `./run test` leaves them out unless asked.
 set_property(TEST program.budgets program.compatibility program.compiler program.mutation program.package
   program.newer_backend program.toolchains program.wgmma_registers APPEND PROPERTY LABELS slow)
+# It keeps every core busy, and goes first so that the others find its kernels in the cache.
+set_tests_properties(program.budgets PROPERTIES COST 1000 RUN_SERIAL TRUE)

@@ -1,5 +1,7 @@
 """Every kernel that the planner can choose keeps to its instruction budget."""
 
+import os
+import shutil
 from pathlib import Path
 
 from conftest import OWN_PACK, ROOT, tdm, tdm_json
@@ -23,8 +25,11 @@ def test_the_bundled_kernels_keep_their_rules():
         tdm("compile", "--shapes", "-", "--candidates", 99, "--out", "pack", *flags, input=shapes)
     experts = "tokens,experts,top_k,N,K\n1,8,2,512,512\n4096,8,2,512,512\n"
     tdm("compile", "--shapes", "-", "--out", "pack", input=experts)
-    for file in OWN_PACK.iterdir():
-        Path("pack", file.name).write_bytes(file.read_bytes())
+    # The other slow tests run these kernels, and would compile them again, one or two at a time.
+    for path in (Path("pack"), *Path("pack").iterdir()):
+        path.chmod(0o700)  # The cache takes nothing that others can write to.
+    shutil.copytree("pack", os.environ["TDM_CACHE_DIR"], dirs_exist_ok=True)
+    shutil.copytree(OWN_PACK, "pack", dirs_exist_ok=True)
 
     results = tdm_json("isa", "check", "pack", "--rules", RULES, status=None)["results"]
     assert [each for each in results if not each["pass"]] == []
