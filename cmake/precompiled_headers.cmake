@@ -26,10 +26,13 @@ function(tdm_precompile name)
   set_property(TARGET ${target} PROPERTY INCLUDE_DIRECTORIES "${TDM_HANA_INCLUDE_DIR}" ${includes})
   set(using ${arg_FLAGS})
   foreach(side host device)
-    _tdm_compile(${target} gfx1250 "${stem}.hpp" "${stem}.${side}.pch" ${TDM_OWN_FLAGS_gfx1250}
-      ${arg_FLAGS} --cuda-${side}-only -S -Xclang -emit-pch -Xclang -fpch-instantiate-templates
+    set(file "${stem}.${side}.pch")
+    # The driver names a file for the dependencies only when it compiles for the host.
+    _tdm_compile(${target} gfx1250 "${stem}.hpp" "${file}" ${TDM_OWN_FLAGS_gfx1250} ${arg_FLAGS}
+      --cuda-${side}-only -S -Xclang -emit-pch -Xclang -fpch-instantiate-templates
+      -Xarch_device "-Wp,-dependency-file,${file}.d"
       -Wno-unused-command-line-argument)
-    list(APPEND using -Xarch_${side} "-Wp,-include-pch,${stem}.${side}.pch")
+    list(APPEND using -Xarch_${side} "-Wp,-include-pch,${file}")
   endforeach()
   set(TDM_FLAGS_OF_${name} ${using} PARENT_SCOPE)
 endfunction()
