@@ -1,6 +1,9 @@
+import functools
+import hashlib
 import json
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -60,11 +63,36 @@ def source_line(site):
     return (ROOT / file).read_text().splitlines()[int(line) - 1]
 
 
+def digest(*parts):
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+@functools.cache
+def kept_objects():
+    """The folder of objects that were compiled with today's compiler and headers."""
+    folders = "include", "gemm", "sim", "tools", "examples", "tests"
+    files = sorted(file for name in folders for file in (ROOT / name).rglob("*.h*"))
+    compiler = Path(HIP[0]).resolve().stat().st_mtime
+    current = BUILD / "test-objects" / digest(compiler, [file.read_bytes() for file in files])
+    current.mkdir(parents=True, exist_ok=True)
+    for outdated in set(current.parent.iterdir()) - {current}:
+        shutil.rmtree(outdated, ignore_errors=True)
+    return current
+
+
 def compile_hip(source, output, *flags, targets=("gfx1250",)):
+    """Objects are kept between runs, so the source may not include a file that the test wrote."""
     offload = [f"--offload-arch={each}" for each in targets]
-    file = Path(output).with_suffix(".hip")
+    file, made = Path(output).with_suffix(".hip"), Path(output)
     file.write_text(source)
-    run(*HIP, "-O2", *offload, *flags, "-c", file, "-o", output)
+    command = *HIP, "-O2", *offload, *flags, "-fdebug-compilation-dir=.", "-c", file.name
+    kept = kept_objects() / digest(command, source)
+    if kept.exists():
+        shutil.copy(kept, made)
+        return output
+    run(*command, "-o", made.name, cwd=made.parent)
+    if "-fsyntax-only" not in flags:
+        os.replace(shutil.copy(made, f"{kept}.{os.getpid()}"), kept)
     return output
 
 
