@@ -61,15 +61,23 @@ const tiling& tile_for(const experts_plan& chosen, const options& how) {
   const experts_problem& p = chosen.problem;
   const device_model& device = chosen.product.device;
   const std::span<const tiling> tiles = detail::experts_tiles_for(device.chip, p.inputs);
-  const std::span<const tiling> for_prefill = detail::prefill_tiles_for(device.chip, p.inputs);
+  const auto for_prefill = detail::experts_prefill_tiles_for(device.chip, p.inputs);
   if (!how.kernel.empty()) return tile_named(how.kernel, tiles, for_prefill);
   const double each = static_cast<double>(p.choices()) / static_cast<double>(p.experts);
   if (each > detail::most_decode_rows && !for_prefill.empty()) {
-    return *std::ranges::min_element(for_prefill, {}, [&](const tiling& tile) {
+    const auto rounds_of = [&](const tiling& tile) {
       const double items = expected_row_tiles(each, tile.m) *
                            static_cast<double>(p.experts * integer::ceil_div(p.n, tile.n));
-      return std::ceil(items / device.compute_units) *
-             detail::prefill_step(chosen.product.problem, tile);
+      return std::ceil(items / device.compute_units);
+    };
+    if (!p.inputs.scaled()) {
+      // On an H200, the wide tile takes this many times as long as the one of half its width.
+      constexpr double wide_cost = 1.6;
+      const tiling& wide = for_prefill.front();
+      return wide_cost * rounds_of(wide) < rounds_of(tiles.back()) ? wide : tiles.back();
+    }
+    return *std::ranges::min_element(for_prefill, {}, [&](const tiling& tile) {
+      return rounds_of(tile) * detail::prefill_step(chosen.product.problem, tile);
     });
   }
   // The smallest that most experts fit in. Another tile of rows would read their weights again.
@@ -122,14 +130,14 @@ experts_plan make_experts_plan(const experts_problem& what, const device_model& 
   product.splits =
       static_cast<int>(std::min<std::int64_t>(splits, integer::ceil_div(what.k, product.k_unit)));
   if (device.chip == target::hopper) product.overlap = std::min(how.overlap, overlap::launch);
-  // A prefill tile's stand-in has fewer rows, so the workspace must have room for more tiles.
+  // A prefill tile's stand-in is smaller, so there must be room for more tiles.
   experts_plan shortest = chosen;
-  if (detail::has_prefill_tile(product))
-    shortest.product.tile = detail::experts_tiles_for(device.chip, what.inputs).back();
-  require_range(
-      "the tiles that the ids may need",
-      shortest.most_row_tiles() * integer::ceil_div(what.n, product.columns) * product.splits, 0,
-      INT32_MAX / 2);
+  const std::span<const tiling> usual = detail::experts_tiles_for(device.chip, what.inputs);
+  if (std::ranges::find(usual, product.tile) == usual.end()) shortest.product.tile = usual.back();
+  require_range("the tiles that the ids may need",
+                shortest.most_row_tiles() * integer::ceil_div(what.n, shortest.product.tile.n) *
+                    product.splits,
+                0, INT32_MAX / 2);
   require_range("the strips of 128 columns in Y", what.y_rows() * integer::ceil_div(what.n, 128), 0,
                 4 * detail::max_workgroups);
   if (chosen.combines())

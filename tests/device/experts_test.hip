@@ -142,6 +142,30 @@ TEST(Experts, AllTokensOnOneOfMany) {
   }
 }
 
+TEST(Experts, EachThreadOfTheSortHasManyChoices) {
+  // The sort has 512 threads, which read one id, and then eight at a time.
+  const layer many({.tokens = 1700, .top_k = 3, .experts = 5, .n = 8, .k = 8});
+  many.expect_exact(random_ids(many.p, 2));
+}
+
+#if TDM_CUDA
+TEST(Experts, TheWideTileInEachLayoutAndItsStandIn) {
+  for (unsigned way = 0; way < 3; ++way) {
+    // With a K of 332, TMA cannot address the weights.
+    const layer wide({.tokens = 200,
+                      .top_k = 2,
+                      .experts = 2,
+                      .n = 528,
+                      .k = way == 2 ? 332 : 328,
+                      .layout = way == 1 ? input_layout::kn : input_layout::row_major,
+                      .gate = static_cast<gating>(2 - way),
+                      .sums_choices = way == 1},
+                     {.kernel = "128x256x64"});
+    wide.expect_exact(random_ids(wide.p, way));
+  }
+}
+#endif
+
 TEST(Experts, NoTokensNeedNoMemory) {
   const experts_plan chosen =
       make_experts_plan({.tokens = 0, .top_k = 2, .experts = 4, .n = 8, .k = 8}, current_device());

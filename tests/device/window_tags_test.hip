@@ -60,6 +60,13 @@ TEST(Gather, MoreTransfersThanMayBeOutstanding) {
   EXPECT_EQ((check_random<window<float, tile<128, 32>, gather<32>>>(6)), "");
 }
 
+// On Hopper, these move each row in two strips.
+TEST(Gather, TallTilesWithRowsOf256Bytes) {
+  EXPECT_EQ((check_random<window<float, tile<70, 64>, gather<16>>>(6)), "");
+  EXPECT_EQ((check_random<window<bf16, tile<80, 128>, issuers<2>, padding_auto, gather<32>>>(6)),
+            "");
+}
+
 TEST(Gather, ClampsColumns) {
   using rows = window<f16, tile<4, 32>, gather<16>>;
   const window_case edge{.shape = {8, 40}, .origin = {0, 32}, .indices = {5, 0, 7, 2}};

@@ -94,6 +94,15 @@ TEST(Plan, QuantisedWeightsGetTallTilesOnlyBeyondDecode) {
   }
 }
 
+TEST(Plan, ExpertsInBf16GetTheWideTileOnlyIfItFillsTheChip) {
+  const auto kernel_for = [](std::int64_t tokens, std::int64_t experts, std::int64_t n) {
+    return make_experts_plan({tokens, 2, experts, n, 2048}, h200).product.kernel_name();
+  };
+  EXPECT_EQ(kernel_for(8192, 32, 4096), "128x256x64");
+  EXPECT_EQ(kernel_for(200, 4, 1024), "128x128x64");
+  EXPECT_EQ(kernel_for(8192, 32, 128), "128x128x64");
+}
+
 TEST(Plan, ExpertsWithManyRowsGetATallTileAndRoomForItsStandIn) {
   const auto for_tokens = [](std::int64_t tokens, const options& how = {}) {
     return make_experts_plan({tokens, 8, 128, 1536, 2048, format_named("bf16+mxfp4")}, h200, how);

@@ -15,6 +15,9 @@ class gathered_rows {
   static constexpr unsigned chunks = ceil_div(Spec::step_elements(0) * size, 16);  // In a row.
   /// From this size on, a box for each row is as fast, and leaves the warp free.
   static constexpr int long_box_bytes = 1024;
+  /// Whether loads cut the rows into two strips of 128 bytes. That takes fewer instructions for a
+  /// full tile, but more for a short list, so only tall tiles do it.
+  static constexpr bool has_strips = chunks == 16 && Spec::share * Spec::issuer_count > 64;
 
  public:
   /// Whether the window moves its rows this way, where their addresses are multiples of 16 bytes.
@@ -88,35 +91,47 @@ class gathered_rows {
     const auto pitch = static_cast<Pitch>(source.pitch[0] * size);
     const auto first = reinterpret_cast<std::uintptr_t>(source.data + at.origin[1]);
     const unsigned bytes = width(at, source);
-    constexpr unsigned turns = ceil_div(min(Spec::share, wave_size) * chunks, wave_size);
+    // Lanes take consecutive chunks of a strip of a row. A lane that takes one from each of several
+    // strips needs its row's index and address only once.
+    constexpr unsigned in_strip = Batch == 8 && has_strips ? 8 : chunks;
+    constexpr unsigned turns = ceil_div(min(Spec::share, wave_size) * in_strip, wave_size);
     constexpr unsigned batch = min(turns, Batch);
     constexpr unsigned batches = ceil_div(turns, batch);
     constexpr bool unrolls = Batch == 8 && lanes::groups * batches <= 4;
     // Most layouts repeat after eight rows. Whole periods then go into an instruction's offset.
     constexpr bool repeats = chunks * 16 % layout::gap_period == 0;
-    constexpr unsigned period = 8 * chunks;
+    constexpr unsigned period = 8 * in_strip;
 #pragma unroll(unrolls ? lanes::groups : 1)
     for (unsigned g = 0; g < lanes::groups; ++g) {
       const unsigned indices = lanes_.group(at, static_cast<int>(g));
 #pragma unroll(unrolls ? batches : 1)
       for (unsigned turn = 0; turn < turns; turn += batch) {
-        if (g * wave_size + turn * wave_size / chunks >= rows) return;
+        if (g * wave_size + turn * wave_size / in_strip >= rows) return;
+        const auto start_of = [&](unsigned i) { return (g * in_strip + turn + i) * wave_size; };
+        // Where the loops are unrolled, this removes the turns that lie past the warp's share.
+        const auto is_needed = [&](unsigned i) {
+          return !unrolls || start_of(i) / in_strip < Spec::share;
+        };
         unsigned index[batch];
         TDM_UNROLL
-        for (unsigned i = 0; i < batch; ++i)
+        for (unsigned i = 0; i < batch && is_needed(i); ++i)
           index[i] =
-              shuffle(indices, static_cast<int>(((turn + i) * wave_size + lane_id()) / chunks));
+              shuffle(indices, static_cast<int>(((turn + i) * wave_size + lane_id()) / in_strip));
         TDM_UNROLL
-        for (unsigned i = 0; i < batch; ++i) {
-          const unsigned start = (g * chunks + turn + i) * wave_size;
-          const unsigned skipped = repeats ? start / period * period : 0;
-          const unsigned row = (start - skipped + lane_id()) / chunks;
-          const unsigned byte = (start - skipped + lane_id()) % chunks * 16;
-          move(chunk{
-              layout::offset(at.first_row() + row, byte) + layout::offset(skipped / chunks, 0),
-              first + byte + std::uint64_t{index[i]} * pitch, bytes - byte,
-              index[i] < height && byte < bytes,
-              skipped / chunks + row < rows && (turns % batch == 0 || turn + i < turns)});
+        for (unsigned i = 0; i < batch && is_needed(i); ++i) {
+          const unsigned skipped = repeats ? start_of(i) / period * period : 0;
+          const unsigned row = (start_of(i) - skipped + lane_id()) / in_strip;
+          const unsigned own = (start_of(i) - skipped + lane_id()) % in_strip * 16;
+          const std::uintptr_t global = first + own + std::uint64_t{index[i]} * pitch;
+          const bool moved =
+              skipped / in_strip + row < rows && (turns % batch == 0 || turn + i < turns);
+          TDM_UNROLL
+          for (unsigned strip = 0; strip < 16 * chunks; strip += 16 * in_strip) {
+            const unsigned byte = strip + own;
+            move(chunk{
+                layout::offset(at.first_row() + row, byte) + layout::offset(skipped / in_strip, 0),
+                global + strip, bytes - byte, index[i] < height && byte < bytes, moved});
+          }
         }
       }
     }

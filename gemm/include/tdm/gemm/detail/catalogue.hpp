@@ -158,7 +158,11 @@ inline constexpr tiling gfx1250_experts_tiles[] = {
 inline constexpr tiling hopper_experts_tiles[] = {
     { 16,  64, 128, 1, 4, 2, 5},
     { 32,  64, 128, 1, 4, 2, 4},
-    {128, 128,  64, 8, 1, 2, 6},
+    {128, 128,  64, 8, 1, 4, 6},
+};
+// A wide tile gathers each row of A half as often.
+inline constexpr tiling hopper_experts_prefill_tiles[] = {
+    {128, 256,  64, 8, 1, 4, 4},
 };
 inline constexpr tiling hopper_fp8_experts_tiles[] = {
     { 16,  64, 128, 1, 4, 1, 4},
@@ -263,6 +267,12 @@ constexpr std::span<const tiling> experts_tiles_for(target chip, const input_for
                     : is_fp4                ? hopper_fp4_experts_tiles
                                             : hopper_fp8_experts_tiles;
   return has_short_fp8_blocks(f) ? all.first(1) : all;
+}
+
+/// Further tiles for experts with more than `most_decode_rows` each.
+constexpr std::span<const tiling> experts_prefill_tiles_for(target chip, const input_format& f) {
+  return chip == target::hopper && !f.scaled() ? hopper_experts_prefill_tiles
+                                               : prefill_tiles_for(chip, f);
 }
 
 /// The layout that a format may have besides row-major, or else that one.

@@ -81,10 +81,20 @@ class sorting_kernel {
     // In decode a thread has one choice at most, and reads its id once.
     const int own = thread_id() < choices_ ? ids_[thread_id()] : -1;
     const auto each_choice = [&](auto body) TDM_INLINE {
-      shared_out(choices_, [&](int choice) TDM_INLINE {
-        if (const int expert = choice < threads ? own : ids_[choice]; expert >= 0)
-          body(choice, expert);
-      });
+      if (own >= 0) body(thread_id(), own);
+      // A prompt has many more. A thread reads several ids at once, so that the loads overlap.
+      constexpr int together = 8;
+      TDM_NO_UNROLL
+      for (int left = choices_ - threads - thread_id(); left > 0; left -= together * threads) {
+        const int first = choices_ - left;
+        int experts[together];
+        meta::static_for<together>(
+            [&](int i) TDM_INLINE { experts[i] = ids_[first + min(i * threads, left - 1)]; });
+        meta::static_for<together>([&](int i) TDM_INLINE {
+          if (i * threads < left && experts[i] >= 0) body(first + i * threads, experts[i]);
+        });
+      }
+      sync_workgroup();
     };
     if (thread_id() == 0) lds.rows = lds.tiles = 0;
     shared_out(ids_.experts(), [&](int expert) TDM_INLINE { lds.of_expert[expert] = 0; });
