@@ -60,11 +60,16 @@ const tiling& tile_named(const std::string& wanted, std::span<const tiling> usua
 const tiling& tile_for(const experts_plan& chosen, const options& how) {
   const experts_problem& p = chosen.problem;
   const device_model& device = chosen.product.device;
-  const std::span<const tiling> tiles = detail::experts_tiles_for(device.chip, p.inputs);
+  std::span<const tiling> tiles = detail::experts_tiles_for(device.chip, p.inputs);
   const auto for_prefill = detail::experts_prefill_tiles_for(device.chip, p.inputs);
   if (!how.kernel.empty()) return tile_named(how.kernel, tiles, for_prefill);
   const double each = static_cast<double>(p.choices()) / static_cast<double>(p.experts);
-  if (each > detail::most_decode_rows && !for_prefill.empty()) {
+  // With quantised weights, the tile of 64 rows has one wave to gather them all. On an H200 it is
+  // slower than two tiles of 32 up to this many rows for an expert, and than one of 80 beyond.
+  constexpr int most_rows_for_32 = 28;
+  const bool skips_64 = p.inputs.scaled() && !for_prefill.empty();
+  if (skips_64) tiles = tiles.first(tiles.size() - 1);
+  if (each > (skips_64 ? most_rows_for_32 : detail::most_decode_rows) && !for_prefill.empty()) {
     const auto rounds_of = [&](const tiling& tile) {
       const double items = expected_row_tiles(each, tile.m) *
                            static_cast<double>(p.experts * integer::ceil_div(p.n, tile.n));

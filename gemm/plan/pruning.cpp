@@ -5,11 +5,31 @@
 #include <algorithm>
 
 #include "gemm/plan/correction.hpp"
-#include "gemm/plan/cost.hpp"
+#include "gemm/plan/cost_prefill.hpp"
 #include "tdm/gemm/detail/catalogue.hpp"
 #include "tdm/integer.hpp"
 
 namespace tdm::gemm::detail::pruning {
+namespace {
+
+/// In bench/results/plan_times.csv, no plan that this drops is more than 2 % faster than the best
+/// of the others, and some are 40 % slower.
+bool keeps_quantised_splits(const plan& p) {
+  const std::int64_t chip = p.device.compute_units;
+  if (!p.fused) {
+    // The model is too hopeful about a second launch where each compute unit has one workgroup.
+    const bool could_fuse = p.asked.clusters && p.device.clusters &&
+                            p.problem.gate != gating::halves && p.partials == data_type::f32;
+    return p.workgroups() > chip || !could_fuse;
+  }
+  // With the fused reduce, a compute unit holds two workgroups of FP8's tile of 64 rows. Only
+  // clusters of two or four can use every such place. Those that find none run in a second round.
+  const bool holds_two = p.problem.inputs.b == element_format::fp8 && p.tile.m == 64;
+  if (!holds_two || p.splits == 2) return true;
+  return p.splits == 4 ? p.workgroups() <= 2 * chip : p.workgroups() < 2 * chip;
+}
+
+}  // namespace
 
 bool keeps_tile(const problem& p, const tiling& tile, int columns) {
   if (expects_unaligned_rows(p)) {
@@ -49,7 +69,7 @@ bool keeps_plan(const plan& p) {
   // One split fewer would leave the longest as long.
   const std::int64_t steps = integer::ceil_div(p.problem.k, p.k_unit);
   if (integer::ceil_div(steps, p.splits) == integer::ceil_div(steps, p.splits - 1)) return false;
-  if (p.problem.inputs.scaled()) return true;
+  if (p.problem.inputs.scaled()) return has_prefill_tile(p) || keeps_quantised_splits(p);
   return (p.problem.m <= 64 || p.workgroups() <= p.device.compute_units) &&
          (!p.fused || p.splits <= 8 || p.tile.m * p.tile.n <= 64 * 64);
 }

@@ -94,6 +94,15 @@ TEST(Plan, QuantisedWeightsGetTallTilesOnlyBeyondDecode) {
   }
 }
 
+TEST(Plan, QuantisedWeightsAreStillSplitWhereNoReduceCanBeFused) {
+  // Without splits, this would keep 16 compute units busy.
+  const problem narrow{64, 1024, 7168, 1, format_named("bf16+fp8_block")};
+  EXPECT_TRUE(make_plan(narrow, h200).fused);
+  const plan without = make_plan(narrow, h200, {.clusters = false});
+  EXPECT_FALSE(without.fused);
+  EXPECT_GE(without.splits, 4);
+}
+
 TEST(Plan, ExpertsInBf16GetTheWideTileOnlyIfItFillsTheChip) {
   const auto kernel_for = [](std::int64_t tokens, std::int64_t experts, std::int64_t n) {
     return make_experts_plan({tokens, 2, experts, n, 2048}, h200).product.kernel_name();
@@ -107,7 +116,8 @@ TEST(Plan, ExpertsWithManyRowsGetATallTileAndRoomForItsStandIn) {
   const auto for_tokens = [](std::int64_t tokens, const options& how = {}) {
     return make_experts_plan({tokens, 8, 128, 1536, 2048, format_named("bf16+mxfp4")}, h200, how);
   };
-  EXPECT_EQ(for_tokens(512).product.tile.m, 64);
+  EXPECT_EQ(for_tokens(416).product.tile.m, 32);
+  EXPECT_EQ(for_tokens(512).product.tile.m, 80);
   // An expert gets about 128 rows, so half of them would need a second tile of 128.
   EXPECT_EQ(for_tokens(2048).product.tile.m, 160);
   EXPECT_EQ(for_tokens(2048).workspace_bytes,
