@@ -83,7 +83,7 @@ def test_several_weights_take_one_launch(device, format, launches):
     assert len(launches) == 2
 
 
-def test_lists_of_any_length_and_their_outputs():
+def test_lists_of_any_length_and_their_outputs(simulator):
     x = np.arange(-8, 8).reshape(2, 8).astype(ml_dtypes.bfloat16)
     held = [np.full((8, 8), i, ml_dtypes.bfloat16) for i in range(5)]
     expected = [x.astype(np.float32) @ w.astype(np.float32).T for w in held]
