@@ -47,12 +47,12 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 # The host sources of a target are compiled together. Most of the compiler's time goes into templates
-# that they share, so this takes a third of the time that compiling each alone would.
+# that they share, and so is then spent only once.
 if(NOT DEFINED CMAKE_UNITY_BUILD)
   set(CMAKE_UNITY_BUILD ON)
   set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 endif()
-# By default, GCC starts to collect its own garbage at 128 MB, and spends a fifth of its time on that.
+# By default, GCC starts to collect its own garbage at 128 MB, which slows such large batches.
 add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=786432>)
 if(TDM_SANITIZE)
   add_compile_options(

@@ -18,9 +18,8 @@ _torch: Any = None
 def torch_support() -> Any:
     """The module `_torch`. PyTorch is optional and slow to import, so it is loaded on first use."""
     global _torch
-    if (
-        _torch is not None
-    ):  # Even a repeated import statement would be a tenth of a call's host time.
+    # Even a repeated import statement would be a tenth of a call's host time.
+    if _torch is not None:
         return _torch
     # `torch.compile` carries out an import statement as it traces, so the first use may be there.
     from . import _torch as module

@@ -269,7 +269,7 @@ constexpr std::span<const tiling> experts_tiles_for(target chip, const input_for
   return has_short_fp8_blocks(f) ? all.first(1) : all;
 }
 
-/// Further tiles for experts with more than `most_decode_rows` each.
+/// Further tiles, for experts that have many rows each.
 constexpr std::span<const tiling> experts_prefill_tiles_for(target chip, const input_format& f) {
   return chip == target::hopper && !f.scaled() ? hopper_experts_prefill_tiles
                                                : prefill_tiles_for(chip, f);
