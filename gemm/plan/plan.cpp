@@ -267,12 +267,12 @@ class search {
     each_split_count(base, fused, [&](int splits) {
       // One split needs no reduction, and is the same plan under either.
       if (splits == 1 && fused && how_.reduce != reduction::fused) return;
-      if (only_promising_ && !fused && can_fuse && how_.partials == data_type::f32 && splits > 1 &&
-          !pruning::keeps_second_launch(p, splits))
-        return;
       choice next = base;
       next.splits = splits;
       next.fused = fused && splits > 1;
+      if (only_promising_ && !fused && can_fuse && how_.partials == data_type::f32 && splits > 1 &&
+          !pruning::keeps_second_launch(with(next)))
+        return;
       if (how_.multicast != true) add(next);
       if (how_.multicast == false || !clusters_ || next.fused ||
           (only_promising_ && !pruning::keeps_multicast(p)))
