@@ -64,8 +64,9 @@ const tiling& tile_for(const experts_plan& chosen, const options& how) {
   const auto for_prefill = detail::experts_prefill_tiles_for(device.chip, p.inputs);
   if (!how.kernel.empty()) return tile_named(how.kernel, tiles, for_prefill);
   const double each = static_cast<double>(p.choices()) / static_cast<double>(p.experts);
-  // With quantised weights, the tile of 64 rows has one wave to gather them all. On an H200 it is
-  // slower than two tiles of 32 up to this many rows for an expert, and than one of 80 beyond.
+  // With quantised weights, one wave gathers all the rows of the 64-row tile, so that tile is left
+  // out. On an H200 the 32-row tile was the fastest at 24 rows for an expert, and the 80-row tile
+  // about as fast or faster from 32 on. The limit lies between those two timings.
   constexpr int most_rows_for_32 = 28;
   const bool skips_64 = p.inputs.scaled() && !for_prefill.empty();
   if (skips_64) tiles = tiles.first(tiles.size() - 1);

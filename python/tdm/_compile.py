@@ -24,7 +24,7 @@ _CPP_TYPES = {
     **{f"{u}int{bits}": f"std::{u}int{bits}_t" for u in ("", "u") for bits in (8, 16, 32, 64)},
 }
 
-#: These get their operators when PyTorch is first used.
+#: Exports that were made before PyTorch was imported. `_torch` gives them their operators.
 made_before_torch: "weakref.WeakSet[Export]" = weakref.WeakSet()
 
 

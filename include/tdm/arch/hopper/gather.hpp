@@ -16,7 +16,7 @@ class gathered_rows {
   /// From this size on, a box for each row is as fast, and leaves the warp free.
   static constexpr int long_box_bytes = 1024;
   /// Whether loads cut the rows into two strips of 128 bytes. That takes fewer instructions for a
-  /// full tile, but more for a short list, so only tall tiles do it.
+  /// full tile, but more for a short list of indices, so only tiles of over 64 rows do it.
   static constexpr bool has_strips = chunks == 16 && Spec::share * Spec::issuer_count > 64;
 
  public:

@@ -60,7 +60,8 @@ class narrow_inputs : public scale_reading_base, public base_if<Paired, paired_b
   using for_each_row_of_b = fragment<float, swapped ? own_rows : 1, swapped ? 1 : own_rows>;
 
   struct scales_of_sums {
-    // A step of the tallest tiles outlasts a load, and they have no registers for a batch.
+    // Tiles of over 160 rows read scales only one step ahead. Their step takes longer than that
+    // load, and they have no registers for the scales of several steps.
     static constexpr bool quick_steps = (arch::latency_bound_output && Tile::m <= 160) || both_fp8;
     detail::step_scales<scale, own_rows, Tile::k, block, quick_steps> of_b;
     detail::step_scales<float, Tile::m, Tile::k, block, quick_steps> of_a;

@@ -9,8 +9,8 @@
 #if TDM_GPU_COMPILER
 namespace tdm::gemm::detail::inline TDM_TARGET {
 
-/// Whether a format's scales multiply the sums of each block. The others fit in 16 bits, and
-/// multiply the widened weights.
+/// Whether a format's scales multiply the sums of each block. If not, the scaled weights fit
+/// in 16 bits, and the scales are applied as the weights are widened.
 constexpr bool scales_multiply_sums(const input_format& f) {
   return f.b != element_format::fp4 || (f.block == 32 && f.a == element_format::f16);
 }
