@@ -8,11 +8,6 @@
 #include "tdm/device.hpp"
 #include "tdm/integer.hpp"
 
-/// Define it as 1 for a checked build, in which a kernel stops at an index outside its tile.
-#ifndef TDM_CHECKED
-#define TDM_CHECKED 0
-#endif
-
 /// Define it as 1, and a transfer, load or product that would take a slow path on this file's
 /// target does not compile.
 #ifndef TDM_NO_FALLBACKS

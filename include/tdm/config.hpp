@@ -9,6 +9,11 @@
 // Clang's HIP wrapper of <new> needs ::malloc declared before any HIP header defines __device__.
 #include <cstdlib>
 
+/// Define it as 1 for a checked build: see docs/debugging.md.
+#ifndef TDM_CHECKED
+#define TDM_CHECKED 0
+#endif
+
 #if defined(__HIP__)
 #define TDM_HIP 1
 #define TDM_CUDA 0

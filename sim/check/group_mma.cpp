@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "sim/exec/cluster.hpp"
+#include "sim/exec/lane_memory.hpp"
 
 namespace tdm::sim {
 namespace {
@@ -23,6 +24,12 @@ bool only_passes_on(const wave& w, const register_range& source) {
          (w.at->kind == instruction_kind::matrix && source.bank == role::source2);
 }
 
+/// A test of whether a vector register is one of those that the current instruction names.
+auto within(const wave& w, const register_range& range) {
+  const std::size_t first = range.first + w.bank_of(range.bank);
+  return [=](std::size_t number) { return range.vector && number - first < range.count; };
+}
+
 }  // namespace
 
 void group_mma_checker::noted(wave& w, const kernel_note& note) {
@@ -30,9 +37,14 @@ void group_mma_checker::noted(wave& w, const kernel_note& note) {
   if (note.verb == "group-mma" && values.size() == 2)
     begin(w, w.read_lanes(values[0])[0], w.read_lanes(values[1])[0]);
   if (note.verb == "group-sums" && values.size() == 1) hold(w, values[0]);
+  if (note.verb == "group-fragment" && values.size() == 1) give_fragment(w, note);
   if (note.verb == "group-wait" && values.size() == 1) wait(w, values[0].integer);
   if (note.verb == "slot-released" && values.size() == 3 && readers_.contains(w.rank))
     release(w, w.read_lanes(values[0])[0], values[1].integer, values[2].integer != 0);
+  if (note.verb == "tiles" && values.size() > 3) {
+    const std::uint64_t slots = values[2].integer;
+    rings_.insert({w.read_lanes(values[0])[std::countr_zero(w.exec())], slots * values[3].integer});
+  }
 }
 
 void group_mma_checker::begin(const wave& w, std::uint32_t a, std::uint32_t b) {
@@ -45,7 +57,8 @@ void group_mma_checker::begin(const wave& w, std::uint32_t a, std::uint32_t b) {
   };
   const product now{w.here("makes the product"), a, b};
   unfinished_[w.rank].push_back({now.where});
-  readers_[w.rank].push_back({now});
+  readers_[w.rank].push_back({now, w.group.rank});
+  ++products_[w.rank].begun;
   group& own = groups_[{w.group.rank, w.index / group_waves}];
   const std::uint64_t done = std::ranges::min(own.made);
   const std::uint64_t place = own.made[w.index % group_waves]++ - done;
@@ -68,7 +81,27 @@ void group_mma_checker::hold(const wave& w, const operand& sums) {
     own->second.back().registers.push_back(sums.index + i);
 }
 
+void group_mma_checker::give_fragment(wave& w, const kernel_note& note) {
+  wave_products& own = products_[w.rank];
+  const operand& word = note.operands[0];
+  const given_fragment now{w.here("makes the product"), own.begun - 1,
+                           static_cast<std::size_t>(word.index), w.read_lanes(word)};
+  given_fragment& last = own.fragments.try_emplace(&note, now).first->second;
+  // A write that leaves the same values is only the compiler's copy of an unchanged fragment.
+  if (last.early_write && last.values != now.values) {
+    warn_of_group(findings_, "group-mma-unfinished",
+                  "a loop makes the next fragment for a group_mma while the last product may "
+                  "still be reading it, which Hopper forbids",
+                  {last.where, *last.early_write},
+                  "call group_wait before the next fragment is made, or let two group_mma calls "
+                  "take turns with group_wait<1> after each");
+  }
+  last = now;
+}
+
 void group_mma_checker::wait(const wave& w, std::uint64_t pending) {
+  if (wave_products& all = products_[w.rank]; all.begun - all.finished > pending)
+    all.finished = all.begun - pending;
   if (const auto reading = readers_.find(w.rank); reading != readers_.end()) {
     while (reading->second.size() > pending) reading->second.pop_front();
   }
@@ -99,16 +132,61 @@ void group_mma_checker::release(const wave& w, std::uint32_t first, std::uint32_
   }
 }
 
+void group_mma_checker::accessing(wave& w, const lane_access& access) {
+  if (access.space != memory_space::lds || access.op.kind == access_kind::read) return;
+  for (const byte_span& bytes : lane_spans(access.mask, access.addresses, access.op.bytes))
+    overwrite(w, bytes);
+}
+
+void group_mma_checker::issuing(const wave& w, const pending_transfer& transfer) {
+  if (transfer.way != direction::load) return;
+  for (const copy_run& run : transfer.runs) overwrite(w, {run.lds, run.bytes});
+}
+
+void group_mma_checker::overwrite(const wave& w, const byte_span& bytes) {
+  const auto starts_in_bytes = [&](std::uint32_t tile) {
+    const auto holds_it = [&](const byte_span& span) { return span.overlaps({tile, 1}); };
+    return holds_it(bytes) && std::ranges::none_of(rings_, holds_it);
+  };
+  for (const auto& [rank, unfinished] : readers_) {
+    for (const reader& each : unfinished) {
+      // Each wave reads 16 rows of `a`, so only the first of a group reads its first byte.
+      const bool reads_a = each.of.where.wave % group_waves == 0 && starts_in_bytes(each.of.a);
+      if (each.workgroup != w.group.rank || !(reads_a || starts_in_bytes(each.of.b))) continue;
+      warn_of_group(findings_, "group-mma-unfinished",
+                    "a tile is written while a group_mma may still be reading it, which Hopper "
+                    "forbids",
+                    {each.of.where, w.here("writes the tile")},
+                    "each wave of the group calls group_wait, and then passes a barrier, before "
+                    "the write");
+    }
+  }
+}
+
 void group_mma_checker::after(wave& w) {
+  watch_sums(w);
+  watch_fragments(w);
+}
+
+void group_mma_checker::watch_fragments(const wave& w) {
+  const auto own = products_.find(w.rank);
+  if (own == products_.end()) return;
+  for (auto& [note, fragment] : own->second.fragments) {
+    for (const register_range& range : w.at->writes) {
+      if (!within(w, range)(fragment.register_number)) continue;
+      fragment.early_write.reset();
+      if (fragment.product >= own->second.finished)
+        fragment.early_write = w.here("makes the next fragment");
+    }
+  }
+}
+
+void group_mma_checker::watch_sums(wave& w) {
   const auto own = unfinished_.find(w.rank);
   if (own == unfinished_.end()) return;
-  const auto within = [&](const register_range& range) {
-    const std::size_t first = range.first + w.bank_of(range.bank);
-    return [=](std::size_t number) { return range.vector && number - first < range.count; };
-  };
   for (unfinished_product& product : own->second) {
     for (const register_range& range : w.at->reads) {
-      if (std::ranges::none_of(product.registers, within(range)) || only_passes_on(w, range))
+      if (std::ranges::none_of(product.registers, within(w, range)) || only_passes_on(w, range))
         continue;
       warn_of_group(findings_, "group-mma-unfinished",
                     "the sums of a group_mma are used before group_wait, which Hopper forbids",
@@ -116,7 +194,7 @@ void group_mma_checker::after(wave& w) {
       product.registers.clear();
     }
     for (const register_range& range : w.at->writes)
-      std::erase_if(product.registers, within(range));
+      std::erase_if(product.registers, within(w, range));
   }
   // Products whose sums a later one has taken over need not be searched again.
   while (own->second.size() > 1 && own->second.front().registers.empty()) own->second.pop_front();

@@ -111,7 +111,8 @@ void attach_note(std::string_view text, std::span<instruction> function, std::si
   } catch (const std::exception&) {
     return;
   }
-  constexpr std::string_view without_nop[] = {"whole-wave", "uniform", "group-mma", "group-sums"};
+  constexpr std::string_view without_nop[] = {"whole-wave", "uniform", "group-mma", "group-sums",
+                                              "group-fragment"};
   if (note.verb == "from-whole-wave" && !note.operands.empty()) {
     if (instruction* writer = writer_of(note.operands[0], function, at))
       writer->notes_after.emplace_back(require_whole_wave);

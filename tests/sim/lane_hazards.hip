@@ -1,6 +1,7 @@
 // Calls of the library that need a whole wave, or a whole group of four waves.
 #include "pipeline/pipeline.hpp"
 #include "tdm/math.hpp"
+#include "tests/sim/early_fragment.hpp"
 #include "tests/sim/hazards.hpp"
 
 namespace {
@@ -128,25 +129,77 @@ TDM_KERNEL TDM_THREADS(128) void second_of_two_products_too_early(bool mended, i
   group_wait(second);
 }
 
+/// Two calls take turns, so each has finished when its next fragment is made. With a shallower
+/// wait, it has not.
+TDM_KERNEL TDM_THREADS(128) void two_fragments_take_turns(bool mended, int* memory) {
+  using tiles = window<bf16, tile<64, 32>>;
+  tiles::buffer& all = shared<tiles::buffer>();
+  store(subtile<16, 32>(all, wave_id()), filled<fragment<bf16, 16, 32>>(wave_id()));
+  sync_workgroup();
+  fragment<float, 16, 16> sums{};
+  const auto multiply = [&](int part) TDM_INLINE {
+    group_mma(sums, load(subtile<16, 32>(all, part % 4)), subtile<16, 32>(all, 0));
+    if (mended) group_wait<1>(sums);
+    group_wait<2>(sums);
+  };
+  for (int turn = 0; turn < 2 + memory[0]; ++turn) {
+    multiply(2 * turn);
+    multiply(2 * turn + 1);
+  }
+  group_wait(sums);
+  result(memory) = static_cast<int>(sums.get(0, 0));
+}
+
+/// A tile outside any ring is written again, by a transfer or by the lanes, before the wait.
+template <bool ByTransfer>
+TDM_KERNEL TDM_THREADS(128) void tile_written_too_early(bool mended, int* memory) {
+  using tiles = window<bf16, tile<64, 32>>;
+  tiles::buffer& both = shared<tiles::buffer>();
+  const tiles source({reinterpret_cast<bf16*>(memory), {16, 32}});
+  if (wave_id() == 0) source.async_load(both);
+  wait_transfers();
+  sync_workgroup();
+  fragment<float, 16, 16> sums{};
+  group_mma(sums, both, subtile<16, 32>(both, 1));
+  if (mended) group_wait(sums);
+  sync_workgroup();
+  if (!ByTransfer) store(subtile<16, 32>(both, wave_id()), fragment<bf16, 16, 32>{});
+  if (ByTransfer && wave_id() == 0) source.async_load(both);
+  wait_transfers();
+  group_wait(sums);
+  result(memory) = static_cast<int>(sums.get(0, 0));
+}
+
 }  // namespace
 
 hazard_list lane_hazards() {
   using enum group_fault;
-  return {{"trap.wave-max", launching(wave_max_in_a_branch)},
-          {"trap.wave-sum", launching(wave_sum_in_a_loop)},
-          {"trap.row-min", launching(row_min_after_a_return)},
-          {"trap.product", launching(product_in_a_branch)},
-          {"trap.shuffle", launching(shuffle_in_a_branch)},
-          {"trap.store", launching(store_in_a_branch)},
-          {"trap.step-counts", launching(step_counts_differ)},
-          {"group-mma-mismatch.two-waves", launching(group_product<two_waves>, 4)},
-          {"group-mma-mismatch.b", launching(group_product<other_b>, 4)},
-          {"group-mma-mismatch.a", launching(group_product<other_a>, 4)},
-          {"group-mma-unfinished", launching(group_product<no_wait>, 4)},
-          {"group-mma-unfinished.slot", launching(product_outlives_its_slot<false>, 4)},
-          {"group-mma-unfinished.late-slot", launching(product_outlives_its_slot<true>, 4)},
-          {"group-mma-unfinished.second", launching(wrong_sums_under_a_product, 4)},
-          {"group-mma-unfinished.second-of-two", launching(second_of_two_products_too_early, 4)},
-          {"group-mma-unfinished.late", launching(group_product<late_wait>, 4)},
-          {"group-mma-unfinished.shallow", launching(group_product<shallow>, 4)}};
+  return {
+      {"trap.wave-max", launching(wave_max_in_a_branch)},
+      {"trap.wave-sum", launching(wave_sum_in_a_loop)},
+      {"trap.row-min", launching(row_min_after_a_return)},
+      {"trap.product", launching(product_in_a_branch)},
+      {"trap.shuffle", launching(shuffle_in_a_branch)},
+      {"trap.store", launching(store_in_a_branch)},
+      {"trap.step-counts", launching(step_counts_differ)},
+      {"group-mma-mismatch.two-waves", launching(group_product<two_waves>, 4)},
+      {"group-mma-mismatch.b", launching(group_product<other_b>, 4)},
+      {"group-mma-mismatch.a", launching(group_product<other_a>, 4)},
+      {"group-mma-unfinished", launching(group_product<no_wait>, 4)},
+      {"group-mma-unfinished.slot", launching(product_outlives_its_slot<false>, 4)},
+      {"group-mma-unfinished.late-slot", launching(product_outlives_its_slot<true>, 4)},
+      {"group-mma-unfinished.second", launching(wrong_sums_under_a_product, 4)},
+      {"group-mma-unfinished.second-of-two", launching(second_of_two_products_too_early, 4)},
+      {"group-mma-unfinished.fragment", launching(early_fragment<loop_fault::no_wait, true>, 4)},
+      {"group-mma-unfinished.fragment-shallow",
+       launching(early_fragment<loop_fault::shallow_wait, true>, 4)},
+      {"group-mma-unfinished.loaded-before-wait",
+       launching(early_fragment<loop_fault::made_before_wait, false>, 4)},
+      {"group-mma-unfinished.loaded-for-next-turn",
+       launching(early_fragment<loop_fault::made_for_next_turn, false>, 4)},
+      {"group-mma-unfinished.two-fragments", launching(two_fragments_take_turns, 4)},
+      {"group-mma-unfinished.tile-loaded", launching(tile_written_too_early<true>, 4)},
+      {"group-mma-unfinished.tile-stored", launching(tile_written_too_early<false>, 4)},
+      {"group-mma-unfinished.late", launching(group_product<late_wait>, 4)},
+      {"group-mma-unfinished.shallow", launching(group_product<shallow>, 4)}};
 }

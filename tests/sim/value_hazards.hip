@@ -7,6 +7,7 @@
 
 #include "pipeline/pipeline.hpp"
 #include "tdm/debug.hpp"
+#include "tests/sim/early_fragment.hpp"
 
 namespace {
 
@@ -140,5 +141,10 @@ hazard_list value_hazards() {
           {"nan-stored.unwritten", launching(unwritten_is_stored)},
           {"assertion", launching(failed_assertion)},
           {"assertion.past-the-tile", on_matrices(past_the_last_row)},
+          // Only a checked build keeps a conversion on its side of a wait.
+          {"group-mma-unfinished.converted-before-wait",
+           launching(early_fragment<loop_fault::made_before_wait, true>, 4)},
+          {"group-mma-unfinished.converted-for-next-turn",
+           launching(early_fragment<loop_fault::made_for_next_turn, true>, 4)},
           {"overwritten-while-stored.in-a-ring", on_matrices(store_from_a_slot)}};
 }

@@ -201,7 +201,10 @@ TDM_DEVICE fragment<To, Rows, Columns> convert(const fragment<From, Rows, Column
   constexpr int run = detail::default_run<To, Columns>;
   // The narrower type is the cheaper to move between lanes.
   if constexpr (element_bits<To> <= element_bits<From>) {
-    return with_run<run>(detail::converted_in_place<To>(from));
+    const auto narrowed = with_run<run>(detail::converted_in_place<To>(from));
+    if constexpr (element_bits<From> == 32 && element_bits<To> < 32 && Rows > 1 && Columns > 1)
+      arch::detail::note_fragment_made(narrowed.word(0, 0));
+    return narrowed;
   } else {
     return detail::converted_in_place<To>(with_run<run>(from));
   }

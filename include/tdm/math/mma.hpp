@@ -280,6 +280,7 @@ TDM_DEVICE void multiply_in_group(Sums& sums, const A& a, const B& b) {
     mma<Ahead>(sums, a, right);
   }
   arch::detail::note_group_mma(sums.registers, lds_address_of(a), lds_address_of(b));
+  if constexpr (!lds_tile<A>) arch::detail::note_group_fragment(a.word(0, 0));
 }
 
 /// Whether the wave itself alternates between a product with this tile and other work.
@@ -294,6 +295,7 @@ TDM_DEVICE auto steps_of_group_mma(Sums& sums, const A& a, const B& b) {
   auto right = view_of(b);
   auto multiply = block_product<Sums, decltype(left), decltype(right)>(sums);
   arch::detail::note_group_mma_begins(lds_address_of(a), lds_address_of(b));
+  arch::detail::note_group_fragment(a.word(0, 0));
   return product_steps<Together, decltype(left), decltype(right), decltype(multiply)>{left, right,
                                                                                       multiply};
 }
@@ -306,13 +308,12 @@ inline namespace TDM_TARGET {
 /// rows as a fragment; or the group's 64 rows in LDS, of which each wave takes 16.
 ///
 /// Where `group_mma_is_async`, this is wgmma. Until `group_wait`, do not touch the sums, and do not
-/// write or release the tiles. If a wave wrote one of them, it calls `sync_workgroup` first. The
-/// simulator reports a group that is incomplete or disagrees, and sums that are used or a slot that
-/// is released before `group_wait`.
+/// write or release the tiles. If a wave wrote one of them, it calls `sync_workgroup` first.
 ///
 /// wgmma also reads a fragment `a` until it ends, and the compiler does not always guard those
-/// registers. So a loop must wait for this product before it makes that fragment's next value. The
-/// simulator does not report a missing wait of this kind.
+/// registers. So a loop must wait for this product before it makes that fragment's next value.
+///
+/// The simulator reports a missing wait, and a group that is incomplete or disagrees.
 template <int Ahead = 2, fragment_type Sums, mma_operand A, lds_tile B>
 TDM_DEVICE void group_mma(Sums& sums, const A& a, const B& b) {
   detail::multiply_in_group<Ahead, true>(sums, a, b);

@@ -124,11 +124,30 @@ TDM_DEVICE void note_group_mma_begins([[maybe_unused]] unsigned a, [[maybe_unuse
 #endif
 }
 
+/// Gives one register of the fragment that the product which was noted last reads. Without
+/// optimisation, loops are not unrolled as they are for Hopper, so this would mislead.
+TDM_DEVICE void note_group_fragment([[maybe_unused]] unsigned word) {
+#if TDM_DEVICE_PASS && defined(__OPTIMIZE__)
+  asm volatile(TDM_DETAIL_NOTE_TEXT("group-fragment %0")::"v"(word));
+#endif
+}
+
+/// Keeps the compiler from making this register of a fragment any later. The simulator could not
+/// otherwise tell whether the source makes the fragment before a `group_wait` or after it. This
+/// hinders the scheduler, so only a checked build does it.
+TDM_DEVICE void note_fragment_made([[maybe_unused]] unsigned word) {
+#if TDM_DEVICE_PASS && defined(__OPTIMIZE__) && TDM_CHECKED
+  asm volatile("" ::"v"(word));
+#endif
+}
+
 /// Where Hopper would wait until at most `Pending` such products are unfinished.
 template <int Pending, class Registers, int Rows, int Runs>
 TDM_DEVICE void note_group_wait([[maybe_unused]] Registers (&sums)[Rows][Runs]) {
 #if TDM_DEVICE_PASS
   TDM_DETAIL_NOTE("group-wait %0", "n"(Pending));
+  // A fragment that the source makes after the wait must also be made after it in the code.
+  __builtin_amdgcn_sched_barrier(0);
   constexpr int runs = noted_runs<Rows, Runs>;
   // This keeps the compiler from moving a use of the sums ahead of the note.
   TDM_UNROLL
