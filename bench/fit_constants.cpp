@@ -1,8 +1,8 @@
-// Fits the constants of Hopper's cost model to what time_plans measured. It needs no GPU.
+// Fits the constants of Hopper's three cost models to what time_plans measured. It needs no GPU.
 //
-// Usage: fit_constants TIMES.csv FOLDER. It writes fitted_constants.inc and
-// fitted_prefill_constants.inc there. Standard output gets each plan's times and features under the
-// new constants, for fit_correction.py.
+// Usage: fit_constants TIMES.csv FOLDER. It writes one fitted_*.inc for each model there. Standard
+// output gets the times and features of the bf16 plans under the new constants, for
+// fit_correction.py.
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -14,6 +14,7 @@
 #include "gemm/api/kernel_sources.hpp"
 #include "gemm/io/output.hpp"
 #include "gemm/io/table.hpp"
+#include "gemm/plan/cost_narrow.hpp"
 #include "gemm/plan/cost_prefill.hpp"
 #include "gemm/plan/hopper_constants.hpp"
 #include "tools/harness/gemm_job.hpp"
@@ -22,6 +23,8 @@ namespace {
 
 using namespace tdm;
 using gemm::detail::hopper_constants;
+using gemm::detail::hopper_model_kind;
+using gemm::detail::narrow_constants;
 using gemm::detail::prefill_constants;
 
 /// The fit moves the constants' logarithms, which keeps each of them positive.
@@ -42,6 +45,10 @@ for_each_overlap costs_of(const gemm::plan& p, const hopper_constants& constants
   return costs_on_hopper(p, constants);
 }
 
+for_each_overlap costs_of(const gemm::plan& p, const narrow_constants& constants) {
+  return narrow_costs(p, constants);
+}
+
 for_each_overlap costs_of(const gemm::plan& p, const prefill_constants& constants) {
   return prefill_costs(p, constants);
 }
@@ -53,8 +60,8 @@ struct timed_plan {
 };
 using timed_problem = std::vector<timed_plan>;
 
-/// Those of the tiles for prefill, or else of all the others.
-std::vector<timed_problem> read_times(const std::string& path, bool of_prefill) {
+/// The times that one of the models is fitted to.
+std::vector<timed_problem> read_times(const std::string& path, hopper_model_kind model) {
   constexpr gemm::device_model h200{target::hopper, 132};
   std::vector<timed_problem> problems;
   std::vector<gemm::plan> candidates;
@@ -71,7 +78,7 @@ std::vector<timed_problem> read_times(const std::string& path, bool of_prefill) 
       return each.splits == wanted.second && each.kernel_name() == wanted.first;
     });
     // A plan that the planner no longer has says nothing about those that it has.
-    if (found == candidates.end() || gemm::detail::has_prefill_tile(*found) != of_prefill) return;
+    if (found == candidates.end() || gemm::detail::model_for(*found) != model) return;
     // Rows that TMA cannot address ran in the stand-in tile, whichever the plan names.
     const bool is_moved = gemm::detail::expects_unaligned_rows(what);
     problems.back().push_back(
@@ -97,8 +104,10 @@ std::vector<timed_problem> read_times(const std::string& path, bool of_prefill) 
 template <class Constants>
 std::vector<double> residuals_at(const point& where, const point& guess,
                                  const std::vector<timed_problem>& problems) {
-  // An error that all plans of a problem share changes no choice, so most of it is forgiven.
-  constexpr double forgiven = 0.85;
+  // An error that all plans of a problem share changes no choice, so most of it is forgiven. The
+  // narrow model's costs are also compared with those of the tiles for prefill, so it is forgiven
+  // less.
+  constexpr double forgiven = std::is_same_v<Constants, narrow_constants> ? 0.6 : 0.85;
   // Beyond this, an error counts by its size and not by its square.
   constexpr double usual_error = 0.04;
   // This keeps a constant on which the times hardly depend near its first guess.
@@ -182,9 +191,27 @@ point fit(const std::vector<timed_problem>& problems) {
       damping /= 4;
       break;
     }
-    fmt::print(stderr, "step {}: loss {:.4f}\n", step + 1, dot(residuals, residuals));
   }
   return where;
+}
+
+/// By how many percent the plan that costs least is slower than the fastest, as a geometric mean.
+template <class Constants>
+for_each_overlap regret(const std::vector<timed_problem>& problems, const Constants& constants) {
+  for_each_overlap percent{};
+  for (std::size_t mode = 0; mode < 3; ++mode) {
+    const auto time_of = [&](const timed_plan& each) { return each.microseconds[mode]; };
+    const auto cost_of = [&](const timed_plan& each) {
+      return costs_of(each.plan, constants)[mode];
+    };
+    double logarithms = 0;
+    for (const timed_problem& plans : problems) {
+      logarithms += std::log(time_of(std::ranges::min(plans, {}, cost_of)) /
+                             time_of(std::ranges::min(plans, {}, time_of)));
+    }
+    percent[mode] = 100 * std::expm1(logarithms / static_cast<double>(problems.size()));
+  }
+  return percent;
 }
 
 /// Fits the constants, writes them to a file, and returns them as they are written.
@@ -197,7 +224,10 @@ Constants fit_into(const std::filesystem::path& file, const char* header,
   io::write_file(
       file, fmt::format("// Written by bench/fit_constants.cpp, in the order of {}.\n{}\n", header,
                         fmt::join(values, ",\n")));
-  return std::bit_cast<Constants>(values);
+  const auto constants = std::bit_cast<Constants>(values);
+  fmt::print(stderr, "{}: on {} problems, the first choice is slower than the best by {:.1f} %\n",
+             header, problems.size(), fmt::join(regret(problems, constants), ", "));
+  return constants;
 }
 
 }  // namespace
@@ -206,8 +236,10 @@ int main(int count, char** arguments) try {
   if (count != 3) throw invalid_argument("usage: fit_constants TIMES.csv FOLDER");
   const std::filesystem::path folder = arguments[2];
   fit_into<prefill_constants>(folder / "fitted_prefill_constants.inc", "cost_prefill.hpp",
-                              read_times(arguments[1], true));
-  const std::vector<timed_problem> problems = read_times(arguments[1], false);
+                              read_times(arguments[1], hopper_model_kind::prefill));
+  fit_into<narrow_constants>(folder / "fitted_narrow_constants.inc", "cost_narrow.hpp",
+                             read_times(arguments[1], hopper_model_kind::narrow));
+  const std::vector<timed_problem> problems = read_times(arguments[1], hopper_model_kind::dense);
   const auto constants =
       fit_into<hopper_constants>(folder / "fitted_constants.inc", "hopper_constants.hpp", problems);
   for (std::size_t number = 0; number < problems.size(); ++number) {

@@ -95,7 +95,9 @@ def main() -> None:
     given = parser.parse_args()
     torch.manual_seed(0)
     problems, times, features = read_times(given.times)
-    judged = problems % 4 == 0 if given.check else problems >= 0
+    # The kinds of problem come in a fixed cycle, so every fourth would be no fair sample.
+    quarters = torch.randperm(int(problems.max()) + 1)[problems] % 4
+    judged = quarters == 0 if given.check else problems >= 0
     seen = ~judged if given.check else judged
     network = train(problems[seen], times[seen], features[seen])
     before = features[:, :3]

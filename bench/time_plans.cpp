@@ -1,7 +1,7 @@
 // Times many plans on a Hopper GPU, for fit_constants and fit_correction.py. CSV out.
 //
-// Usage: time_plans SECONDS, for random problems; time_plans SECONDS prefill, for random problems
-// with quantised weights and many rows; or time_plans SHAPES.csv.
+// Usage: time_plans SECONDS KIND, for random problems; or time_plans SHAPES.csv KIND. KIND is the
+// cost model whose plans are timed: dense, narrow or prefill.
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -11,18 +11,21 @@
 #include <set>
 
 #include "gemm/plan/correction.hpp"
-#include "gemm/plan/cost_prefill.hpp"
+#include "gemm/plan/cost.hpp"
 #include "tools/harness/gemm_job.hpp"
 #include "tools/harness/measure.hpp"
 
 namespace {
 
 using namespace tdm;
+using gemm::detail::hopper_model_kind;
 
 constexpr overlap overlaps[] = {overlap::none, overlap::launch, overlap::weights};
 constexpr std::int64_t mebibyte = 1 << 20;
 
-constexpr const char* quantised[] = {"bf16+fp8_block", "bf16+mxfp4", "bf16+nvfp4", "fp8_block"};
+/// The last has FP4 that cannot be repacked.
+constexpr const char* quantised[] = {"bf16+fp8_block", "bf16+mxfp4", "bf16+nvfp4", "fp8_block",
+                                     "f16+nvfp4"};
 
 /// A multiple of `unit`, whose logarithm is spread evenly.
 std::int64_t random_size(std::mt19937& random, double least, double most, std::int64_t unit) {
@@ -30,46 +33,48 @@ std::int64_t random_size(std::mt19937& random, double least, double most, std::i
   return unit * std::max<std::int64_t>(std::llround(exact / static_cast<double>(unit)), 1);
 }
 
-/// Every fifth has FP4 that cannot be repacked.
-gemm::problem random_prefill_problem(std::mt19937& random, int number) {
-  return {random_size(random, 80, 4096, 16), random_size(random, 512, 16384, 64),
-          random_size(random, 768, 14336, 256), 1,
-          gemm::format_named(number % 5 == 4 ? "f16+nvfp4" : quantised[number % 5])};
-}
-
-/// Of every ten problems, six are bf16 decode shapes and two are quantised ones. One is a prefill
-/// shape, and one has rows that straddle lines of L2 or that TMA cannot address.
-gemm::problem random_problem(std::mt19937& random, int number) {
+gemm::problem random_decode_problem(std::mt19937& random, bool has_huge_n) {
   const auto size = [&](double least, double most, std::int64_t unit) {
     return random_size(random, least, most, unit);
   };
-  const int kind = number % 10;
-  const gemm::input_format format =
-      gemm::format_named(kind < 8 ? "bf16" : quantised[number / 10 % 2 * 2 + kind - 8]);
-  if (kind == 6) return {size(384, 8192, 128), size(512, 8192, 128), size(512, 8192, 256)};
   while (true) {
-    gemm::problem what{
+    const gemm::problem what{
         random() % 4 == 0 ? size(1, 256, 1) : size(12, 290, 16),
-        size(number % 30 == 0 ? 32768 : 64, number % 30 == 0 ? 200000 : 32768, 64 << random() % 4),
-        size(384, 16384, 64 << random() % 4), 1, format};
-    if (!gemm::detail::has_correction(what)) continue;
-    if (kind == 7) what.k += number / 10 % 2 == 0 ? 24 : 4;
+        size(has_huge_n ? 32768 : 64, has_huge_n ? 200000 : 32768, 64 << random() % 4),
+        size(384, 16384, 64 << random() % 4)};
+    if (gemm::detail::has_correction(what)) return what;
+  }
+}
+
+gemm::problem random_problem(std::mt19937& random, int number, hopper_model_kind model) {
+  const auto size = [&](double least, double most, std::int64_t unit) {
+    return random_size(random, least, most, unit);
+  };
+  const gemm::input_format format = gemm::format_named(quantised[number % std::size(quantised)]);
+  if (model == hopper_model_kind::prefill)
+    return {size(48, 4096, 16), size(512, 16384, 64), size(768, 14336, 256), 1, format};
+  gemm::problem what = random_decode_problem(random, number % 24 == 0);
+  if (model == hopper_model_kind::narrow) {
+    what.inputs = format;
     return what;
   }
+  // Of every eight, one is a prefill shape, and one has rows that straddle lines of L2 or that TMA
+  // cannot address.
+  if (number % 8 == 6) return {size(384, 8192, 128), size(512, 8192, 128), size(512, 8192, 256)};
+  if (number % 8 == 7) what.k += number / 8 % 2 == 0 ? 24 : 4;
+  return what;
 }
 
 /// The best few under each overlap.
 std::vector<gemm::plan> plans_for(const gemm::problem& what, const gemm::device_model& device,
-                                  bool of_prefill) {
-  const std::size_t most = gemm::detail::has_correction(what) && !what.inputs.scaled() ? 32 : 14;
+                                  hopper_model_kind model) {
+  const std::size_t most = gemm::detail::has_correction(what) ? 32 : 14;
   std::set<std::pair<std::string, int>> seen;
   std::vector<gemm::plan> kept;
   for (const overlap mode : overlaps) {
     std::vector<gemm::plan> plans = gemm::candidate_plans(what, device, {.overlap = mode});
-    // The tiles for prefill have a model of their own, and are fitted apart from the others.
-    std::erase_if(plans, [&](const gemm::plan& each) {
-      return gemm::detail::has_prefill_tile(each) != of_prefill;
-    });
+    std::erase_if(plans,
+                  [&](const gemm::plan& each) { return gemm::detail::model_for(each) != model; });
     plans.resize(std::min(plans.size(), most));
     for (gemm::plan& each : plans) {
       each.prefetched_steps = gemm::detail::steps_to_prefetch(each);
@@ -125,9 +130,11 @@ class shared_operands {
 }  // namespace
 
 int main(int count, char** arguments) try {
-  const bool is_prefill = count == 3 && arguments[2] == std::string_view("prefill");
-  if (count != 2 && !is_prefill)
-    throw invalid_argument("usage: time_plans SECONDS [prefill], or time_plans SHAPES.csv");
+  constexpr std::string_view kinds[] = {"dense", "narrow", "prefill"};
+  const auto* const kind = count == 3 ? std::ranges::find(kinds, arguments[2]) : std::end(kinds);
+  if (kind == std::end(kinds))
+    throw invalid_argument("usage: time_plans SECONDS|SHAPES.csv dense|narrow|prefill");
+  const auto model = static_cast<hopper_model_kind>(kind - kinds);
   backends::backend& device = backends::open_backend("nvidia");
   const std::string given = arguments[1];
   const bool is_list = given.ends_with(".csv");
@@ -137,14 +144,13 @@ int main(int count, char** arguments) try {
     for (const auto& each : harness::read_shapes(given, {})) problems.push_back(each.problem);
   }
   std::mt19937 random(1);
-  for (int i = 0; !is_list && i < 5 * seconds; ++i) {
-    const gemm::problem what =
-        is_prefill ? random_prefill_problem(random, i) : random_problem(random, i);
-    problems.push_back(harness::in_fastest_layout(what, device.model()));
-  }
+  for (int i = 0; !is_list && i < 5 * seconds; ++i)
+    problems.push_back(random_problem(random, i, model));
   std::vector<gemm::plan> plans;
-  for (const gemm::problem& what : problems)
-    std::ranges::move(plans_for(what, device.model(), is_prefill), std::back_inserter(plans));
+  for (const gemm::problem& each : problems) {
+    const gemm::problem what = harness::in_fastest_layout(each, device.model());
+    std::ranges::move(plans_for(what, device.model(), model), std::back_inserter(plans));
+  }
   harness::load_kernels(device, plans, {});
 
   const shared_operands operands(device);

@@ -32,9 +32,9 @@ target_link_libraries(tdm_compile PUBLIC tdm_io_text Threads::Threads ${CMAKE_DL
 add_library(tdm_gemm_host OBJECT
   api/aliasing.cpp api/call.cpp api/derived_calls.cpp api/kernel_sources.cpp api/quantise.cpp
   api/shuffle.cpp
-  plan/correction.cpp plan/cost.cpp plan/cost_gfx1250.cpp plan/cost_hopper.cpp plan/cost_prefill.cpp
-  plan/describe.cpp plan/experts_plan.cpp plan/limits.cpp plan/names.cpp plan/plan.cpp plan/pruning.cpp
-  plan/tuning.cpp)
+  plan/correction.cpp plan/cost.cpp plan/cost_gfx1250.cpp plan/cost_hopper.cpp plan/cost_narrow.cpp
+  plan/cost_prefill.cpp plan/describe.cpp plan/experts_plan.cpp plan/limits.cpp plan/names.cpp
+  plan/plan.cpp plan/pruning.cpp plan/tuning.cpp)
 # The planner rounds and takes roots a few thousand times, which these turn into single instructions.
 target_compile_options(tdm_gemm_host PRIVATE -fno-math-errno -fno-trapping-math)
 if(NOT TDM_SANITIZE)

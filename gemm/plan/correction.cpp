@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "tdm/gemm/detail/catalogue.hpp"
-
 namespace tdm::gemm::detail {
 namespace {
 
@@ -44,8 +42,8 @@ std::array<float, hidden_units> rectified(std::array<float, hidden_units> values
 
 bool has_correction(const problem& p) {
   return p.batch == 1 && p.m <= 256 && p.n >= 64 && p.k >= 384 && p.n * p.k >= 250'000 &&
-         p.n * p.k <= 160'000'000 && p.layout != input_layout::kn && !p.inputs.microscaled() &&
-         !has_short_fp8_blocks(p.inputs) && p.k % 64 == 0;
+         p.n * p.k <= 160'000'000 && p.layout != input_layout::kn && !p.inputs.scaled() &&
+         p.k % 64 == 0;
 }
 
 std::array<double, 3> corrected_costs(const plan_features& features) {

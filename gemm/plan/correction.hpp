@@ -12,7 +12,7 @@
 namespace tdm::gemm::detail {
 
 /// What the network knows of a plan. The first three are the logarithms of its uncorrected costs.
-using plan_features = std::array<float, 36>;
+using plan_features = std::array<float, 33>;
 
 /// Whether the problem is of a kind that the network was trained on.
 bool has_correction(const problem& p);

@@ -24,6 +24,11 @@ double row_bytes(const input_format& f, bool of_a);
 /// Elements of K in the longest split, in whole steps.
 double longest_split(const plan& p);
 
+/// Hopper has a model for bf16 and f16, and two for inputs with scales: one for the decode tiles
+/// and one for the tiles for prefill.
+enum class hopper_model_kind : std::uint8_t { dense, narrow, prefill };
+hopper_model_kind model_for(const plan& p);
+
 cost_parts on_gfx1250(const plan& p);
 cost_parts on_hopper(const plan& p);
 cost_parts estimate(const plan& candidate);
@@ -36,6 +41,12 @@ std::array<double, 3> costs_on_hopper(const plan& p);
 
 /// The clusters of a size that fit on Hopper with one workgroup to each of its compute units.
 double resident_clusters(int units, int size);
+
+/// Whether Hopper's fused reduce receives this tile's sums in the ring's LDS, and not in its own.
+bool borrows_inbox(const tiling& tile);
+
+/// How many of the plan's workgroups fit in the LDS of one of Hopper's compute units.
+int fitting_in_lds(const plan& p);
 
 /// For `plan::prefetched_steps`.
 int steps_to_prefetch(const plan& p);

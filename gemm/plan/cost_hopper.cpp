@@ -1,10 +1,12 @@
-// What a plan costs on Hopper, under each kind of overlap.
+// What a plan costs on Hopper, under each kind of overlap. The model here is for bf16 and f16.
 #include <algorithm>
 #include <bit>
 #include <cmath>
 
+#include "gemm/plan/cost_narrow.hpp"
 #include "gemm/plan/cost_prefill.hpp"
 #include "gemm/plan/hopper_constants.hpp"
+#include "tdm/gemm/detail/catalogue.hpp"
 #include "tdm/limits.hpp"
 
 namespace tdm::gemm::detail {
@@ -17,6 +19,8 @@ constexpr hopper_constants fitted = {
 /// A prefetch holds up the loads behind it, so it should be no more than memory delivers in the gap
 /// between two kernels.
 constexpr double prefetched_megabytes = 3;
+
+constexpr double element_megabytes = 2e-6;
 
 /// Each of these alone would bound the main loop.
 struct loop_limits {
@@ -47,30 +51,26 @@ class hopper_model {
       : c_(constants),
         p_(p),
         t_(p.tile),
-        a_megabytes_(1e-6 * row_bytes(p.problem.inputs, true)),
-        b_megabytes_(1e-6 * row_bytes(p.problem.inputs, false)),
         groups_(static_cast<double>(p.workgroups())),
         k_(longest_split(p)),
         steps_(k_ / t_.k),
         row_tiles_(std::ceil(static_cast<double>(p.problem.m) / p.rows)),
-        weights_(b_megabytes_ * static_cast<double>(p.problem.batch * p.problem.n * p.problem.k)),
-        borrows_(t_.m * t_.n * 4 > limits::max_own_inbox_bytes) {
-    const double lds = 1e6 * t_.stages * t_.k * (t_.m * a_megabytes_ + t_.n * b_megabytes_) +
-                       (p.fused && !borrows_ ? 4.0 * t_.m * t_.n + 8192 : 0);
-    resident_ = std::clamp(std::floor(226 * 1024 / lds), 1.0,
-                           t_.waves() > 10  ? 1.0
-                           : t_.waves() > 5 ? 2.0
-                                            : 4.0);
+        weights_(element_megabytes *
+                 static_cast<double>(p.problem.batch * p.problem.n * p.problem.k)) {
+    resident_ = std::clamp<double>(fitting_in_lds(p), 1.0,
+                                   t_.waves() > 10  ? 1.0
+                                   : t_.waves() > 5 ? 2.0
+                                                    : 4.0);
     fill_ =
         groups_ / p.cluster_size() / resident_clusters(p.device.compute_units, p.cluster_size());
     tiles_each_ = std::ceil(fill_);
     rounds_ = std::ceil(tiles_each_ / resident_);
     early_ = std::clamp(resident_ / fill_ - 1, 0.0, 1.0);
     ring_ = groups_ / rounds_ * std::min<double>(t_.stages, steps_) * t_.k * p.columns *
-            b_megabytes_ / row_tiles_;
+            element_megabytes / row_tiles_;
     limits_ = limits_without_overlap();
     // A row of a box that straddles two lines of L2 costs nearly as much as two.
-    if (p.problem.k % 64 != 0 && !p.problem.inputs.scaled()) {
+    if (p.problem.k % 64 != 0) {
       limits_.loads *= c_.straddling;
       limits_.l2 *= c_.straddling;
     }
@@ -79,7 +79,6 @@ class hopper_model {
 
   [[nodiscard]] cost_parts parts(overlap mode) const {
     double start = (p_.peers_m * p_.peers_n > 1 ? c_.multicast_start : 0) +
-                   (p_.problem.inputs.scaled() ? c_.narrow_start : 0) +
                    (rounds_ - 1) * (p_.fused ? c_.further_round : c_.further_tile);
     const bool second_launch = p_.launches() == 2;
     const double in_step = p_.peers_m * p_.peers_n > 1 ? c_.multicast_loop : 1;
@@ -98,8 +97,8 @@ class hopper_model {
     const double filled = groups_ / rounds_ / p_.device.compute_units;
     start += std::lerp(c_.overlapped_launch, c_.early_launch, early_) +
              filled * c_.overlapped_workgroups +
-             t_.k * (p_.rows * a_megabytes_ * c_.first_activations +
-                     p_.columns * b_megabytes_ * c_.first_weights * (1 - preloads));
+             t_.k * element_megabytes *
+                 (p_.rows * c_.first_activations + p_.columns * c_.first_weights * (1 - preloads));
     const double fetched = std::min(weights_, prefetched_megabytes) *
                                (c_.prefetch_gain + c_.early_prefetch_gain * early_) +
                            ring_ * preloads * c_.preload_gain;
@@ -107,10 +106,8 @@ class hopper_model {
     const double crowded = resident_ > 1 && tiles_each_ == 1 ? 1 + c_.crowding * filled : 1;
     const double unloaded =
         std::max(1 - preloads * c_.preload_steps * std::min(t_.stages / steps_, 1.0), 0.0);
-    // With scaled inputs the matrix limit is the time to widen them, which overlap does not change.
-    const double matrix = p_.problem.inputs.scaled() ? 1 : crowded * c_.overlapped_matrix;
     const loop_limits limits{
-        limits_.matrix * matrix,
+        limits_.matrix * crowded * c_.overlapped_matrix,
         limits_.loads * crowded * unloaded * c_.overlapped_loads,
         limits_.waits * unloaded * c_.overlapped_waits,
         limits_.l2 * (row_tiles_ > 1 ? p_.fused ? c_.scattered_fused_rows : c_.scattered_rows : 1),
@@ -123,7 +120,7 @@ class hopper_model {
     // However well it overlaps, a chain of kernels cannot outrun memory, nor the path to one
     // compute unit.
     const double stream =
-        std::max(weights_ * c_.stream_megabyte, tiles_each_ * k_ * p_.columns * b_megabytes_ /
+        std::max(weights_ * c_.stream_megabyte, tiles_each_ * k_ * p_.columns * element_megabytes /
                                                     row_tiles_ * c_.stream_unit_megabyte);
     const double loop = in_step * limits.joined();
     const double shortfall = std::max(stream - start - loop - finish, 0.0);
@@ -142,49 +139,35 @@ class hopper_model {
     const auto ln = [&](double value) { return std::log(plain(value)); };
     const auto flag = [](bool value) { return value ? 1.0F : 0.0F; };
     const std::array<double, 3> cost = costs();
-    const input_format& f = p_.problem.inputs;
     const auto cluster = static_cast<unsigned>(p_.cluster_size());
     const double on_each_unit = groups_ / p_.device.compute_units;
-    return {
-        // What the model expects.
-        ln(cost[0]), ln(cost[1]), ln(cost[2]), plain(limits_.matrix / cost[0]),
-        plain(limits_.loads / cost[0]), plain(limits_.waits / cost[0]), plain(limits_.l2 / cost[0]),
-        plain(limits_.memory / cost[0]), plain(finish_ / cost[0]),
-        // The problem.
-        ln(weights_), flag(f.scaled()), flag(f.b == element_format::fp4), flag(f.has_a_scales()),
-        // The tile.
-        ln(t_.m), ln(t_.n), ln(t_.k), flag(t_.waves_m == 1), ln(t_.stages), ln(p_.rows),
-        ln(p_.columns), flag(p_.columns % 16 != 0), ln(row_tiles_),
-        // The splits.
-        ln(steps_), plain(std::min(t_.stages / steps_, 1.0)),
-        ln(k_ * p_.splits / static_cast<double>(p_.problem.k)), ln(p_.splits),
-        flag(p_.launches() == 2), ln(p_.peers_m * p_.peers_n), flag(cluster > 2),
-        flag(std::has_single_bit(cluster)),
-        // How they fill the chip.
-        ln(on_each_unit), plain(on_each_unit / std::ceil(on_each_unit)), plain(fill_ / tiles_each_),
-        ln(tiles_each_), ln(resident_), plain(early_)};
+    return {// What the model expects.
+            ln(cost[0]), ln(cost[1]), ln(cost[2]), plain(limits_.matrix / cost[0]),
+            plain(limits_.loads / cost[0]), plain(limits_.waits / cost[0]),
+            plain(limits_.l2 / cost[0]), plain(limits_.memory / cost[0]), plain(finish_ / cost[0]),
+            // The problem.
+            ln(weights_),
+            // The tile.
+            ln(t_.m), ln(t_.n), ln(t_.k), flag(t_.waves_m == 1), ln(t_.stages), ln(p_.rows),
+            ln(p_.columns), flag(p_.columns % 16 != 0), ln(row_tiles_),
+            // The splits.
+            ln(steps_), plain(std::min(t_.stages / steps_, 1.0)),
+            ln(k_ * p_.splits / static_cast<double>(p_.problem.k)), ln(p_.splits),
+            flag(p_.launches() == 2), ln(p_.peers_m * p_.peers_n), flag(cluster > 2),
+            flag(std::has_single_bit(cluster)),
+            // How they fill the chip.
+            ln(on_each_unit), plain(on_each_unit / std::ceil(on_each_unit)),
+            plain(fill_ / tiles_each_), ln(tiles_each_), ln(resident_), plain(early_)};
   }
 
  private:
   [[nodiscard]] double step_megabytes() const {
-    return t_.k * (p_.rows * a_megabytes_ + p_.columns * b_megabytes_);
+    return t_.k * (p_.rows + p_.columns) * element_megabytes;
   }
 
   [[nodiscard]] double matrix_time() const {
-    const input_format& f = p_.problem.inputs;
-    const double groups_of_waves = t_.waves_m * t_.waves_n / 4.0;
-    const double products = tiles_each_ * k_ / 16 * groups_of_waves;
-    if (!f.scaled())
-      return products * std::max(c_.wgmma_least, (t_.waves_m == 1 ? t_.m : t_.n) * c_.wgmma_column);
-    const double widen = p_.problem.layout == input_layout::repacked ? c_.widen_repacked
-                         : f.b == element_format::fp4                ? c_.widen_fp4
-                                                                     : c_.widen_fp8;
-    const double each =
-        f == formats::fp8_block
-            ? c_.multiply_fp8 + t_.m * c_.multiply_fp8_row
-            : widen + (f.block == 16 ? c_.widen_e4m3_scales : 0) + t_.m * c_.widen_row;
-    return products * each *
-           (1 + c_.lone_group / groups_of_waves / std::min(tiles_each_, resident_));
+    const double products = tiles_each_ * k_ / 16 * t_.waves_m * t_.waves_n / 4;
+    return products * std::max(c_.wgmma_least, (t_.waves_m == 1 ? t_.m : t_.n) * c_.wgmma_column);
   }
 
   [[nodiscard]] loop_limits limits_without_overlap() const {
@@ -195,16 +178,15 @@ class hopper_model {
     const int cluster = p_.cluster_size();
     const double in_group =
         cluster > 2 ? std::ceil(groups_ / cluster / group_count) * cluster : groups_ / group_count;
-    const double boxes = t_.k * 1e6 * (a_megabytes_ + b_megabytes_) / 256;
+    const double boxes = t_.k / 64.0;
     return {
         .matrix = matrix_time(),
         .loads = tiles_each_ * steps_ * (step_megabytes() * c_.unit_megabyte + boxes * c_.box),
-        .waits = rounds_ * steps_ / (t_.stages - (p_.problem.inputs.scaled() ? 0 : 1)) * c_.latency,
-        .l2 = groups_ * k_ *
-              (a_megabytes_ * p_.rows / p_.peers_n +
-               b_megabytes_ * weight_share * p_.columns / p_.peers_m) *
+        .waits = rounds_ * steps_ / (t_.stages - 1) * c_.latency,
+        .l2 = groups_ * k_ * element_megabytes *
+              (1.0 * p_.rows / p_.peers_n + weight_share * p_.columns / p_.peers_m) *
               (p_.fused ? c_.fused_l2_megabyte : c_.l2_megabyte),
-        .group = in_group * k_ * p_.columns * b_megabytes_ / row_tiles_ * c_.group_megabyte,
+        .group = in_group * k_ * p_.columns * element_megabytes / row_tiles_ * c_.group_megabyte,
         // Memory is kept busy only by enough bytes in flight.
         .memory = weights_ * (c_.memory_megabyte + c_.memory_latency / ring_)};
   }
@@ -219,7 +201,8 @@ class hopper_model {
             (p_.fused ? p_.splits : 1) +
         2 * outputs * (c_.output_megabyte + (p_.columns % 16 != 0 ? c_.split_sector_megabyte : 0));
     if (p_.fused) {
-      return stores + c_.fused + p_.splits * c_.fused_split + (borrows_ ? c_.borrowed_inbox : 0) +
+      return stores + c_.fused + p_.splits * c_.fused_split +
+             (borrows_inbox(t_) ? c_.borrowed_inbox : 0) +
              tiles_each_ * kilosums * (c_.fused_kilosum + transposed * c_.transposed_fused) *
                  (p_.splits - 1) / p_.splits;
     }
@@ -231,10 +214,8 @@ class hopper_model {
   const hopper_constants& c_;
   const plan& p_;
   const tiling& t_;
-  double a_megabytes_, b_megabytes_;  ///< Of one element.
   double groups_, k_, steps_, row_tiles_;
-  double weights_;  ///< Megabytes.
-  bool borrows_;
+  double weights_;     ///< Megabytes.
   double resident_;    ///< Workgroups that fit on a compute unit.
   double fill_;        ///< Workgroups for each compute unit that their clusters can use.
   double tiles_each_;  ///< On the fullest compute unit.
@@ -255,16 +236,38 @@ double resident_clusters(int units, int size) {
   return std::max(usable / 16 * (16 / size) + usable % 16 / size, 1);
 }
 
+bool borrows_inbox(const tiling& tile) { return tile.m * tile.n * 4 > limits::max_own_inbox_bytes; }
+
+int fitting_in_lds(const plan& p) {
+  const input_format& f = p.problem.inputs;
+  const tiling& t = p.tile;
+  const double ring = t.stages * t.k * (t.m * row_bytes(f, true) + t.n * row_bytes(f, false));
+  const double inbox = p.fused && !borrows_inbox(t) ? 4.0 * t.m * t.n + 8192 : 0;
+  return static_cast<int>(226 * 1024 / (ring + inbox));
+}
+
 bool expects_unaligned_rows(const problem& p) {
   return !p.inputs.scaled() && (p.k % 8 != 0 || (p.layout == input_layout::kn && p.n % 8 != 0));
 }
 
+hopper_model_kind model_for(const plan& p) {
+  using enum hopper_model_kind;
+  if (!p.problem.inputs.scaled()) return dense;
+  return is_for_prefill(target::hopper, p.problem.inputs, p.tile) ? prefill : narrow;
+}
+
 cost_parts on_hopper(const plan& p) {
-  return has_prefill_tile(p) ? prefill_cost(p, p.overlap) : hopper_model(p).parts(p.overlap);
+  const hopper_model_kind model = model_for(p);
+  if (model == hopper_model_kind::narrow) return narrow_cost(p, p.overlap);
+  if (model == hopper_model_kind::prefill) return prefill_cost(p, p.overlap);
+  return hopper_model(p).parts(p.overlap);
 }
 
 std::array<double, 3> costs_on_hopper(const plan& p) {
-  return has_prefill_tile(p) ? prefill_costs(p) : hopper_model(p).costs();
+  const hopper_model_kind model = model_for(p);
+  if (model == hopper_model_kind::narrow) return narrow_costs(p);
+  if (model == hopper_model_kind::prefill) return prefill_costs(p);
+  return hopper_model(p).costs();
 }
 
 plan_features features_on_hopper(const plan& p) { return hopper_model(p).features(); }

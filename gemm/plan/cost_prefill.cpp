@@ -4,8 +4,6 @@
 
 #include <cmath>
 
-#include "tdm/gemm/detail/catalogue.hpp"
-
 namespace tdm::gemm::detail {
 namespace {
 
@@ -53,10 +51,6 @@ cost_parts cost_under(const plan& p, overlap mode, const prefill_constants& c) {
 }
 
 }  // namespace
-
-bool has_prefill_tile(const plan& p) {
-  return is_for_prefill(p.device.chip, p.problem.inputs, p.tile);
-}
 
 cost_parts prefill_cost(const plan& p, overlap mode) {
   return cost_under(p, mode, fitted_for_prefill);

@@ -30,9 +30,6 @@ struct prefill_constants {
   double workspace_megabyte = 0.5;
 };
 
-/// Whether this model is the one for the plan.
-bool has_prefill_tile(const plan& p);
-
 cost_parts prefill_cost(const plan& p, overlap mode);
 
 /// The totals under each `overlap`, in the order of that enumeration.

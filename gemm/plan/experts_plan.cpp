@@ -68,9 +68,10 @@ const tiling& tile_for(const experts_plan& chosen, const options& how) {
   // out. On an H200 the 32-row tile was the fastest at 24 rows for an expert, and the 80-row tile
   // about as fast or faster from 32 on. The limit lies between those two timings.
   constexpr int most_rows_for_32 = 28;
+  constexpr int most_dense_decode_rows = 64;
   const bool skips_64 = p.inputs.scaled() && !for_prefill.empty();
   if (skips_64) tiles = tiles.first(tiles.size() - 1);
-  if (each > (skips_64 ? most_rows_for_32 : detail::most_decode_rows) && !for_prefill.empty()) {
+  if (each > (skips_64 ? most_rows_for_32 : most_dense_decode_rows) && !for_prefill.empty()) {
     const auto rounds_of = [&](const tiling& tile) {
       const double items = expected_row_tiles(each, tile.m) *
                            static_cast<double>(p.experts * integer::ceil_div(p.n, tile.n));

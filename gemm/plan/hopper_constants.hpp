@@ -65,16 +65,6 @@ struct hopper_constants {
   double crowding = 0.8;        // Early workgroups double up while other compute units idle.
   double scattered_rows = 0.9;  // Neighbours no longer read the same weights at once.
   double scattered_fused_rows = 1;
-  // Narrow weights, for a wave's 16 x 64 of them.
-  double widen_fp8 = 0.02;
-  double widen_fp4 = 0.02;
-  double widen_repacked = 0.02;
-  double widen_e4m3_scales = 0.002;
-  double widen_row = 0.0002;
-  double multiply_fp8 = 0.006;
-  double multiply_fp8_row = 0.0002;
-  double lone_group = 0.5;  // A single group of waves cannot fill a compute unit.
-  double narrow_start = 0.2;
   double straddling = 2;
   // A step of the tiles that stand in for unaligned operands.
   double unaligned_step = 0.8;

@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "gemm/plan/correction.hpp"
-#include "gemm/plan/cost_prefill.hpp"
+#include "gemm/plan/cost.hpp"
 #include "gemm/plan/limits.hpp"
 #include "gemm/plan/pruning.hpp"
 #include "tdm/gemm/call.hpp"
@@ -17,6 +17,10 @@ namespace {
 
 /// The split count of a batch-invariant plan is the one that suits this M.
 constexpr std::int64_t invariant_m = 32;
+
+/// Up to this M, narrow weights get only decode tiles. Beyond it, a tile for prefill can win on
+/// large weights, although many of its rows are empty.
+constexpr std::int64_t most_decode_rows = 32;
 
 /// So many of the cheapest choices under each overlap get their costs corrected, which is slow.
 constexpr std::size_t shortlisted = 16;
@@ -178,7 +182,6 @@ class search {
     if (!corrects_) return;
     for (choice& each : found_) {
       const plan& candidate = with(each);
-      if (detail::has_prefill_tile(candidate)) continue;  // The network knows no such tile.
       each.set_costs(detail::corrected_costs(detail::features_on_hopper(candidate)),
                      detail::cost_of_neighbours(candidate));
     }
@@ -204,7 +207,7 @@ class search {
           add_tile(tile, rows_in(tile), columns);
       }
     }
-    if (p.m <= detail::most_decode_rows && how_.kernel.empty()) return;
+    if (p.m <= most_decode_rows && how_.kernel.empty()) return;
     for (const tiling& tile : detail::prefill_tiles_for(plan_.device.chip, p.inputs))
       add_tile(tile, rows_in(tile), tile.n);
   }
@@ -267,12 +270,12 @@ class search {
     each_split_count(base, fused, [&](int splits) {
       // One split needs no reduction, and is the same plan under either.
       if (splits == 1 && fused && how_.reduce != reduction::fused) return;
+      if (only_promising_ && !fused && can_fuse && how_.partials == data_type::f32 && splits > 1 &&
+          !pruning::keeps_second_launch(p, splits))
+        return;
       choice next = base;
       next.splits = splits;
       next.fused = fused && splits > 1;
-      if (only_promising_ && !fused && can_fuse && how_.partials == data_type::f32 && splits > 1 &&
-          !pruning::keeps_second_launch(with(next)))
-        return;
       if (how_.multicast != true) add(next);
       if (how_.multicast == false || !clusters_ || next.fused ||
           (only_promising_ && !pruning::keeps_multicast(p)))

@@ -5,30 +5,11 @@
 #include <algorithm>
 
 #include "gemm/plan/correction.hpp"
-#include "gemm/plan/cost_prefill.hpp"
+#include "gemm/plan/cost.hpp"
 #include "tdm/gemm/detail/catalogue.hpp"
 #include "tdm/integer.hpp"
 
 namespace tdm::gemm::detail::pruning {
-namespace {
-
-/// Whether it is a decode tile for quantised weights, in a problem of a kind that was timed. In
-/// bench/results/plan_times.csv, no plan that the rules for these drop is more than 2 % faster than
-/// the best of the others, and some are 40 % slower.
-bool is_quantised_decode(const plan& p) {
-  return p.problem.inputs.scaled() && has_correction(p.problem) && !has_prefill_tile(p);
-}
-
-/// With the fused reduce, a compute unit holds two workgroups of FP8's tile of 64 rows. Only
-/// clusters of two or four can use every such place. Those that find none run in a second round.
-bool leaves_clusters_waiting(const plan& p) {
-  const bool holds_two = p.fused && p.problem.inputs.b == element_format::fp8 && p.tile.m == 64;
-  if (!holds_two || p.splits == 2) return false;
-  const std::int64_t places = std::int64_t{2} * p.device.compute_units;
-  return p.splits == 4 ? p.workgroups() > places : p.workgroups() >= places;
-}
-
-}  // namespace
 
 bool keeps_tile(const problem& p, const tiling& tile, int columns) {
   if (expects_unaligned_rows(p)) {
@@ -55,15 +36,10 @@ bool keeps_split_count(const problem& p, const device_model& device, std::int64_
   return !overfills && !leaves_it_idle;
 }
 
-bool keeps_second_launch(const plan& candidate) {
-  const problem& p = candidate.problem;
-  const int splits = candidate.splits;
+bool keeps_second_launch(const problem& p, int splits) {
   if (splits > 16) return true;
-  // The model is too hopeful about it where each compute unit has at most one workgroup.
-  if (is_quantised_decode(candidate) && candidate.workgroups() <= candidate.device.compute_units)
-    return false;
   // It loses with few rows or short splits.
-  return p.m > 32 && (!has_correction(p) || p.inputs.scaled() || (p.m > 64 && p.k >= 700 * splits));
+  return p.m > 32 && (!has_correction(p) || (p.m > 64 && p.k >= 700 * splits));
 }
 
 bool keeps_multicast(const problem& p) { return p.m > 128 && !has_correction(p); }
@@ -73,7 +49,6 @@ bool keeps_plan(const plan& p) {
   // One split fewer would leave the longest as long.
   const std::int64_t steps = integer::ceil_div(p.problem.k, p.k_unit);
   if (integer::ceil_div(steps, p.splits) == integer::ceil_div(steps, p.splits - 1)) return false;
-  if (p.problem.inputs.scaled()) return !(is_quantised_decode(p) && leaves_clusters_waiting(p));
   return (p.problem.m <= 64 || p.workgroups() <= p.device.compute_units) &&
          (!p.fused || p.splits <= 8 || p.tile.m * p.tile.n <= 64 * 64);
 }

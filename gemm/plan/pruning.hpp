@@ -15,7 +15,7 @@ bool keeps_split_count(const problem& p, const device_model& device, std::int64_
                        int splits);
 
 /// A reduce through the workspace, where a cluster could do it.
-bool keeps_second_launch(const plan& candidate);
+bool keeps_second_launch(const problem& p, int splits);
 
 bool keeps_multicast(const problem& p);
 

@@ -232,10 +232,7 @@ constexpr std::span<const tiling> tiles_for(target chip, const input_format& f,
   return layout == input_layout::kn ? tiles(hopper_kn_tiles) : hopper_tiles;
 }
 
-/// The rows of A in Hopper's tallest decode tile for narrow weights.
-inline constexpr int most_decode_rows = 64;
-
-/// The tiles for more than `most_decode_rows`. They also serve the experts. MXFP4 with f16 has
+/// The tiles for narrow weights and many rows of A. They also serve the experts. MXFP4 with f16 has
 /// none, since it scales its sums after every 32 elements of K, and a taller tile would not make
 /// that cheaper.
 constexpr std::span<const tiling> prefill_tiles_for(target chip, const input_format& f) {
