@@ -229,7 +229,8 @@ class hopper_model {
 }  // namespace
 
 // Clusters of more than two workgroups must lie within a group of 16 units, of which a chip of 132
-// can be relied on for seven and a half.
+// can be relied on for seven and a half. This is coarser than the count in cost_narrow.cpp, but
+// with that one the corrected costs choose no better.
 double resident_clusters(int units, int size) {
   if (size <= 2) return std::max(units / size, 1);
   const int usable = units * 120 / 132;
