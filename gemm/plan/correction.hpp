@@ -1,8 +1,8 @@
 // A learned correction to the costs of Hopper's plans.
 //
-// The model in cost_hopper.cpp knows bandwidths and latencies, but not how the chip deals out
-// workgroups and clusters beside a kernel that is still running. So its first choice is often
-// not the best. A small neural network, trained on times, re-ranks its favourites.
+// The model in cost_hopper.cpp knows bandwidths and latencies, but ignores how workgroups and
+// clusters are placed while the previous kernel still occupies the chip. So its first choice is
+// often not the best. A small neural network, trained on times, re-ranks its favourites.
 #pragma once
 
 #include <array>
