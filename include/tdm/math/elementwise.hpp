@@ -203,7 +203,7 @@ TDM_DEVICE fragment<To, Rows, Columns> convert(const fragment<From, Rows, Column
   if constexpr (element_bits<To> <= element_bits<From>) {
     const auto narrowed = with_run<run>(detail::converted_in_place<To>(from));
     if constexpr (element_bits<From> == 32 && element_bits<To> < 32 && Rows > 1 && Columns > 1)
-      arch::detail::note_fragment_made(narrowed.word(0, 0));
+      arch::detail::note_fragment_made(narrowed);
     return narrowed;
   } else {
     return detail::converted_in_place<To>(with_run<run>(from));

@@ -280,7 +280,7 @@ TDM_DEVICE void multiply_in_group(Sums& sums, const A& a, const B& b) {
     mma<Ahead>(sums, a, right);
   }
   arch::detail::note_group_mma(sums.registers, lds_address_of(a), lds_address_of(b));
-  if constexpr (!lds_tile<A>) arch::detail::note_group_fragment(a.word(0, 0));
+  if constexpr (!lds_tile<A>) arch::detail::note_group_fragment(a);
 }
 
 /// Whether the wave itself alternates between a product with this tile and other work.
@@ -295,7 +295,7 @@ TDM_DEVICE auto steps_of_group_mma(Sums& sums, const A& a, const B& b) {
   auto right = view_of(b);
   auto multiply = block_product<Sums, decltype(left), decltype(right)>(sums);
   arch::detail::note_group_mma_begins(lds_address_of(a), lds_address_of(b));
-  arch::detail::note_group_fragment(a.word(0, 0));
+  arch::detail::note_group_fragment(a);
   return product_steps<Together, decltype(left), decltype(right), decltype(multiply)>{left, right,
                                                                                       multiply};
 }

@@ -124,20 +124,22 @@ TDM_DEVICE void note_group_mma_begins([[maybe_unused]] unsigned a, [[maybe_unuse
 #endif
 }
 
-/// Gives one register of the fragment that the product which was noted last reads. Without
+/// Gives the first register of the fragment that the product which was noted last reads. Without
 /// optimisation, loops are not unrolled as they are for Hopper, so this would mislead.
-TDM_DEVICE void note_group_fragment([[maybe_unused]] unsigned word) {
+template <class Fragment>
+TDM_DEVICE void note_group_fragment([[maybe_unused]] const Fragment& a) {
 #if TDM_DEVICE_PASS && defined(__OPTIMIZE__)
-  asm volatile(TDM_DETAIL_NOTE_TEXT("group-fragment %0")::"v"(word));
+  asm volatile(TDM_DETAIL_NOTE_TEXT("group-fragment %0")::"v"(a.word(0, 0)));
 #endif
 }
 
-/// Keeps the compiler from making this register of a fragment any later. The simulator could not
-/// otherwise tell whether the source makes the fragment before a `group_wait` or after it. This
+/// Keeps the compiler from making the first register of a fragment any later. The simulator could
+/// not otherwise tell whether the source makes the fragment before a `group_wait` or after it. This
 /// hinders the scheduler, so only a checked build does it.
-TDM_DEVICE void note_fragment_made([[maybe_unused]] unsigned word) {
+template <class Fragment>
+TDM_DEVICE void note_fragment_made([[maybe_unused]] const Fragment& made) {
 #if TDM_DEVICE_PASS && defined(__OPTIMIZE__) && TDM_CHECKED
-  asm volatile("" ::"v"(word));
+  asm volatile("" ::"v"(made.word(0, 0)));
 #endif
 }
 

@@ -44,8 +44,10 @@ TDM_DEVICE void note_group_mma(Sums& /*sums*/, unsigned /*a*/, unsigned /*b*/) {
 TDM_DEVICE void note_group_mma_begins(unsigned /*a*/, unsigned /*b*/) {}
 template <class Sums>
 TDM_DEVICE void note_group_sums(Sums& /*sums*/) {}
-TDM_DEVICE void note_group_fragment(unsigned /*word*/) {}
-TDM_DEVICE void note_fragment_made(unsigned /*word*/) {}
+template <class Fragment>
+TDM_DEVICE void note_group_fragment(const Fragment& /*a*/) {}
+template <class Fragment>
+TDM_DEVICE void note_fragment_made(const Fragment& /*made*/) {}
 template <int Pending, class Sums>
 TDM_DEVICE void note_group_wait(Sums& /*sums*/) {}
 template <bool Late, class Slot>
