@@ -55,8 +55,8 @@ class narrow_model {
         b_megabytes_ * static_cast<double>(what.batch * what.n * what.k) * c_.memory_megabyte;
     const double l2 =
         groups_ * k * (p_.rows * a_megabytes_ + p_.columns * b_megabytes_) * c_.l2_megabyte;
-    // Each of the four alone would bound the loop. Their norm is the longest, and a part of the
-    // rest.
+    // Each of the four alone would bound the loop. They overlap only in part, so the loop takes the
+    // root of the sum of their squares.
     const double most = std::max({matrix, waits, memory, l2});
     return {start(mode), std::sqrt(matrix * matrix + waits * waits + memory * memory + l2 * l2),
             finish(load, overlaps),

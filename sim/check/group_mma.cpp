@@ -41,7 +41,8 @@ void group_mma_checker::noted(wave& w, const kernel_note& note) {
   if (note.verb == "group-wait" && values.size() == 1) wait(w, values[0].integer);
   if (note.verb == "slot-released" && values.size() == 3 && readers_.contains(w.rank))
     release(w, w.read_lanes(values[0])[0], values[1].integer, values[2].integer != 0);
-  if (note.verb == "tiles" && values.size() > 3) {
+  // A ring's slots begin with the tile of its operand 0.
+  if (note.verb == "tiles" && values.size() > 3 && values[1].integer == 0) {
     const std::uint64_t slots = values[2].integer;
     rings_.insert({w.read_lanes(values[0])[std::countr_zero(w.exec())], slots * values[3].integer});
   }
@@ -148,8 +149,11 @@ void group_mma_checker::overwrite(const wave& w, const byte_span& bytes) {
     const auto holds_it = [&](const byte_span& span) { return span.overlaps({tile, 1}); };
     return holds_it(bytes) && std::ranges::none_of(rings_, holds_it);
   };
+  // Otherwise a long loop that waits only at its end would take quadratic time.
+  constexpr std::size_t latest_products = 16;
   for (const auto& [rank, unfinished] : readers_) {
-    for (const reader& each : unfinished) {
+    for (std::size_t age = 0; age < std::min(unfinished.size(), latest_products); ++age) {
+      const reader& each = unfinished[unfinished.size() - 1 - age];
       // Each wave reads 16 rows of `a`, so only the first of a group reads its first byte.
       const bool reads_a = each.of.where.wave % group_waves == 0 && starts_in_bytes(each.of.a);
       if (each.workgroup != w.group.rank || !(reads_a || starts_in_bytes(each.of.b))) continue;

@@ -80,7 +80,9 @@ class group_mma_checker : public observer {
   std::map<unsigned, std::deque<unfinished_product>> unfinished_;  ///< By wave, the oldest first.
   std::map<unsigned, std::deque<reader>> readers_;                 ///< Likewise.
   std::map<unsigned, wave_products> products_;                     ///< By wave.
-  std::set<byte_span> rings_;  ///< The LDS of their slots, which `release` checks.
+  /// The slots of rings. On gfx1250 `run_async` refills a slot sooner than on Hopper, so for these
+  /// bytes `release` checks the order, and `overwrite` does not.
+  std::set<byte_span> rings_;
 };
 
 }  // namespace tdm::sim
