@@ -11,8 +11,8 @@ struct user_epilogue {
   std::string prologue;  ///< Definitions that come before the file.
   std::string file;
   std::string type;  ///< An `epilogue_type` that the file declares.
-  /// Tells it from every other in this process, including an earlier version of the same file. Not
-  /// 0.
+  /// Identifies this epilogue among all in the process, including an earlier version of the same
+  /// file. Not 0.
   std::uint64_t number;
 };
 
@@ -29,8 +29,8 @@ struct call_form {
   bool has_factors = false;  ///< Per-tensor ones, in a block-scaled format.
 
   static call_form of(const call& what);
-  /// That of a call with no epilogue, whose matrices have no gaps and lie where an allocator put
-  /// them.
+  /// The form of a call with no epilogue, whose matrices have no gaps and lie where an allocator
+  /// put them.
   static call_form plain(const plan& chosen);
 
   friend bool operator==(const call_form&, const call_form&) = default;

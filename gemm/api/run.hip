@@ -127,7 +127,8 @@ void require_own_device(const plan& chosen) {
     throw invalid_argument("the plan was made for another device; make it with current_device()");
 }
 
-/// Throws, or if another kernel stands in, warns once.
+/// Reports a kernel that could not be had. If another kernel stands in for it, this warns once, and
+/// otherwise it throws.
 void report_missing(const plan& chosen, const kernel_table::entry& wanted, bool has_stand_in) {
   static std::atomic<bool> warned = false;
   if (has_stand_in && warned.exchange(true)) return;

@@ -25,14 +25,15 @@ double cost_of_neighbours(const plan& p) {
                    scale_element = 4e-5;
   const problem& what = p.problem;
   double cost = p.launches() == 2 ? std::max(what.part_count() - 1, 0) * small_launch : 0;
-  // Several weights are usually followed by attention. Beside a ring that takes over half of a
-  // compute unit's LDS it cannot start early, nor can the product after it.
+  // Several weights are usually followed by attention. If this kernel's ring takes over half of a
+  // compute unit's LDS, the attention cannot start early, nor can the product after it.
   const double ring_bytes = p.tile.stages * p.tile.k * p.tile.n * row_bytes(what.inputs, false);
   if (what.part_count() != 0 && p.device.chip == target::hopper && ring_bytes > 113 * 1024)
     cost += small_launch;
   if (!what.norm) return cost;
   if (!fuses_norm(p)) return cost + small_launch;
-  // A persistent workgroup normalises once, and two others can do so side by side.
+  // A persistent workgroup normalises A only once. Otherwise every workgroup does, two at a time on
+  // each compute unit.
   const bool is_persistent = !p.fused && !what.inputs.scaled() && what.part_count() == 0;
   const double rounds =
       is_persistent ? 1

@@ -26,7 +26,8 @@ constexpr double element_megabytes = 2e-6;
 struct loop_limits {
   double matrix, loads, waits, l2, group, memory;
 
-  /// The longest, and a part of the others.
+  /// The loop's time: the longest limit, plus a part of the others, since they overlap only in
+  /// part.
   [[nodiscard]] double joined() const {
     // The norm of power 3.5.
     double powers = 0;
@@ -220,7 +221,7 @@ class hopper_model {
   double fill_;        ///< Workgroups for each compute unit that their clusters can use.
   double tiles_each_;  ///< On the fullest compute unit.
   double rounds_;
-  double early_;  ///< The share of workgroups that fit beside those of a like kernel ahead.
+  double early_;  ///< The share of workgroups that fit beside those of an equal kernel ahead.
   double ring_;   ///< Megabytes of weights that the rings hold together.
   loop_limits limits_;
   double finish_;

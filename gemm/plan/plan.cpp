@@ -22,7 +22,8 @@ constexpr std::int64_t invariant_m = 32;
 /// large weights, although many of its rows are empty.
 constexpr std::int64_t most_decode_rows = 32;
 
-/// So many of the cheapest choices under each overlap get their costs corrected, which is slow.
+/// Correcting a cost is slow, so only this many of the cheapest choices under each overlap are
+/// corrected.
 constexpr std::size_t shortlisted = 16;
 
 namespace pruning = detail::pruning;
@@ -102,8 +103,9 @@ class search {
     if (found_.empty()) return std::nullopt;
     if (corrects_ && how_.split_k == 0) keep_shortlist();
     correct_costs();
-    // The splits decide the bits, and so must not follow the overlap. They are those that do best
-    // with and without it together, each kind with its own best tile.
+    // The splits decide the bits, and so must not follow the overlap. So the split count is the one
+    // with the lowest cost over all three overlaps together, where each overlap may use its own
+    // best tile.
     std::vector<choice> sums;
     for (const choice& each : found_) {
       auto same = std::ranges::find(sums, each.sum_key(), &choice::sum_key);
@@ -325,7 +327,8 @@ class search {
   std::vector<choice> found_;
 };
 
-/// Every pipeline adds the same splits in the same order, so only their count must not follow M.
+/// Every pipeline adds the same splits in the same order, so batch invariance needs only a split
+/// count that does not depend on M.
 int invariant_splits(problem what, const device_model& device, const options& how) {
   what.m = invariant_m;
   what.batch = 1;

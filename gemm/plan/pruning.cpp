@@ -38,7 +38,7 @@ bool keeps_split_count(const problem& p, const device_model& device, std::int64_
 
 bool keeps_second_launch(const problem& p, int splits) {
   if (splits > 16) return true;
-  // It loses with few rows or short splits.
+  // A second launch loses to the fused reduce with few rows or short splits.
   return p.m > 32 && (!has_correction(p) || (p.m > 64 && p.k >= 700 * splits));
 }
 
@@ -46,7 +46,7 @@ bool keeps_multicast(const problem& p) { return p.m > 128 && !has_correction(p);
 
 bool keeps_plan(const plan& p) {
   if (p.splits == 1 || p.splits > 16 || !has_correction(p.problem)) return true;
-  // One split fewer would leave the longest as long.
+  // With one split fewer, the longest split would be no longer, so this count gains nothing.
   const std::int64_t steps = integer::ceil_div(p.problem.k, p.k_unit);
   if (integer::ceil_div(steps, p.splits) == integer::ceil_div(steps, p.splits - 1)) return false;
   return (p.problem.m <= 64 || p.workgroups() <= p.device.compute_units) &&

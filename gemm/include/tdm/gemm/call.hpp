@@ -90,14 +90,14 @@ class TDM_GEMM_API calls_of_parts {
 /// The pitch of A's normalised rows, which a norm with a launch of its own leaves in the workspace.
 constexpr std::int64_t normalised_pitch(std::int64_t k) { return (k + 7) / 8 * 8; }
 
-/// What is left of a call with a norm once those rows are there.
+/// The product that remains of a call with a norm, once A's normalised rows are in the workspace.
 class TDM_GEMM_API call_after_norm {
  public:
   explicit call_after_norm(const call& whole);
   call_after_norm(const call_after_norm&) = delete;
   call_after_norm& operator=(const call_after_norm&) = delete;
 
-  /// Its `a` is where the rows must go.
+  /// The remaining call. Its `a` is where the norm must write its rows.
   [[nodiscard]] const call& rest() const { return rest_; }
 
  private:
@@ -167,7 +167,7 @@ inline bool can_fuse_norm(const call& what) {
          (p.k | what.a.pitch[1]) % 8 == 0;
 }
 
-/// Some of the choices that name one expert.
+/// One tile of an expert's rows: a run of the sorted choices that name that expert.
 struct alignas(16) row_tile {
   int expert;
   int first;  ///< In the lists of rows.

@@ -130,7 +130,7 @@ enum class gating : std::uint8_t {
 
 /// How a block's largest magnitude becomes its E8M0 scale.
 enum class scale_rule : std::uint8_t {
-  ocp,       ///< Its exponent, less that of the largest element. The top of a block may clip.
+  ocp,       ///< Its exponent minus that of the type's largest value. Values may clip.
   even,      ///< The same, after rounding it to the element's precision.
   round_up,  ///< The smallest power of two under which nothing clips.
 };
@@ -186,7 +186,8 @@ enum class format_rule : std::uint8_t {
   weights
 };
 
-/// FP8 weights with blocks of any shape share two sets of kernels. This is the format of the set.
+/// The format that a kernel is compiled for. FP8 weights with blocks of any shape map to one of two
+/// such formats, and so share their kernels.
 constexpr input_format kernel_format(input_format f) {
   if (f.weights_only() && f.b_scale == scale_format::f32) {
     f.block = f.block % 128 == 0 ? 128 : 32;

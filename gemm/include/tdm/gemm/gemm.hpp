@@ -9,7 +9,7 @@
 
 namespace tdm::gemm {
 
-/// A pitch that is left at this is that of a matrix with no gaps.
+/// The default for a pitch. It means that the matrix has no gaps.
 inline constexpr std::int64_t dense = -1;
 
 /// Row-major device memory. Pitches count elements, but bytes for those of 6 and 4 bits.

@@ -150,7 +150,8 @@ class kernel {
     prefetch_scales(item);
     prepare();
     const int count = looks_ahead ? item_count() : 0;
-    // Inputs that read scales may start on the first item's while the previous kernel still runs.
+    // Inputs that read scales may load the first item's scales while the previous kernel still
+    // runs.
     constexpr bool begins_early = reads_scales && !Schedule::persistent;
     if constexpr (!begins_early) wait_for_a(lds, pipe, item);
     while (true) {
@@ -229,7 +230,8 @@ class kernel {
   /// Starts the first loads around the wait for the previous kernel.
   TDM_DEVICE void follow_previous_kernel(ring& pipe, const work_item& item) const {
     if constexpr (!routes_rows) overlap_loads(pipe, item, typename Inputs::weights{});
-    // No sooner than now, so that no more than one kernel is waiting to start.
+    // The next kernel is released only after this wait, so that at most one kernel is waiting to
+    // start.
     if (release_ == detail::release_at_once) release_next_kernel();
   }
 

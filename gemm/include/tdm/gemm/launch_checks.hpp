@@ -88,7 +88,8 @@ inline constexpr int release_at_once = -1;
 /// The next kernel's early loads gain time only if they come while memory would otherwise be idle.
 /// But a kernel with few weights is over in the time that a launch takes, so it releases at once.
 inline int release_point(const plan& chosen, bool can_release_late) {
-  // Even without overlap, the GEMM's own second launch may start. The caller's next may not.
+  // Even without overlap, the GEMM's own second launch may start early, but the caller's next
+  // kernel may not.
   if (chosen.launches() == 2) return release_at_once;
   if (chosen.overlap == overlap::none) return release_never;
   const bool preloads = chosen.overlap == overlap::weights;

@@ -80,7 +80,7 @@ class norm_arithmetic {
 template <class T>
 class norm_kernel {
   static constexpr int stride = norm_arithmetic::stride;
-  /// So many of a thread's chunks stay in its registers, and share one latency.
+  /// A thread keeps this many of its chunks in registers, and loads them together.
   static constexpr int held = 4;
 
  public:
@@ -127,7 +127,7 @@ class norm_kernel {
       for (int k = own + held * stride; k < k_; k += stride)
         norm_arithmetic::add_squares(sum, load(from, k));
       sum = norm_arithmetic::tree_sum<1>(&sum);
-      if (row != place.index) sync_workgroup();  // The last row's sums have been read.
+      if (row != place.index) sync_workgroup();  // Until the last row's sums are read.
       if (lane_id() == 0) lds.squares.at[wave_id()] = sum;
       sync_workgroup();
 

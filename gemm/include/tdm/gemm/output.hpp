@@ -39,7 +39,8 @@ class output {
   using only_path = decltype(detail::path_of(Stores{}));
   static constexpr bool is_fixed = !std::is_same_v<Stores, any_stores>;
   enum store_case : std::uint8_t { unaligned, general, plain_half, plain_f32 };
-  /// As a `Neighbour`: the lane has both quads of 16 bytes itself.
+  /// A value for `Neighbour` that means no exchange: the lane itself holds both quads of its 16
+  /// bytes.
   static constexpr int own_lane = wave_size;
   /// Whether a float for each column of a tile is kept in LDS.
   static constexpr bool stages_values = only_path::finishes && quad_form::has_column_values;
@@ -114,7 +115,7 @@ class output {
         __builtin_assume(values != nullptr);
         if (!is_fixed && (case_ == plain_half || case_ == plain_f32)) return;
         constexpr int threads = Sums::waves * wave_size;
-        // A wave may still be writing the tile before this one.
+        // A wave may still be using the staged values of the previous tile.
         arch::sync_first_waves<Sums::waves>();
         meta::static_for<integer::ceil_div(Sums::columns, threads)>([&](int i) TDM_INLINE {
           const int column = i * threads + thread_id();

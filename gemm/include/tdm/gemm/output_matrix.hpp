@@ -6,7 +6,7 @@
 #if TDM_GPU_COMPILER
 namespace tdm::gemm::inline TDM_TARGET {
 
-// The last argument of `kernel` is one of these three.
+// The last template argument of `kernel` is one of the three types below.
 
 /// Any type, any alignment, and either C or partial sums: the kernel decides at run time.
 struct any_stores {};

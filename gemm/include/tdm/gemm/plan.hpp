@@ -13,9 +13,9 @@
 
 namespace tdm::gemm {
 
-/// Of each of M, N, K and the batch.
+/// The limit on each of M, N, K and the batch.
 inline constexpr std::int64_t max_extent = std::int64_t{1} << 26;
-/// Of each of A, B and C, over all batches.
+/// The limit on the elements of each of A, B and C, over all batches.
 inline constexpr std::int64_t max_elements = std::int64_t{1} << 38;
 inline constexpr int max_splits = 4096;
 /// The most weights that one launch multiplies A by.
@@ -64,7 +64,7 @@ enum class reduction : std::uint8_t {
   fused,      ///< The splits of a tile are one cluster, and add up in the same launch.
 };
 
-/// What is left out, the planner chooses.
+/// Limits on the planner's choice. The planner decides whatever is left at its default.
 struct options {
   std::optional<reduction> reduce{};
   /// An upper bound: the plan takes the nearest count that its pipeline has. 0 lets it choose.
@@ -134,7 +134,8 @@ struct plan {
   /// no timing.
   double cost = 0;
   gemm::options asked;
-  /// That which was asked for, or `none` where the device has no overlap or it would cost time.
+  /// The overlap that was asked for, or `none` where the device has no overlap or it would cost
+  /// time.
   tdm::overlap overlap = tdm::overlap::none;
   /// With overlap: how many steps of weights a workgroup asks L2 for while it waits.
   int prefetched_steps = 0;
@@ -188,7 +189,7 @@ TDM_GEMM_API plan plan_of_part(const plan& chosen, int part);
 
 /// One line.
 TDM_GEMM_API std::string describe(const plan& chosen);
-/// Why this plan, and what came next.
+/// In words: why this plan was chosen, and which plans were the runners-up.
 TDM_GEMM_API std::string explain(const plan& chosen);
 
 /// "bf16", "mxfp4" and so on; "bf16+nvfp4" or "f16+fp8_64x64" where only the weights are quantised;

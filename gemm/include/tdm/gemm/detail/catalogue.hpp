@@ -20,7 +20,7 @@ inline constexpr tiling gfx1250_tiles[] = {
     { 32,  32, 512, 2, 2, 2, 4},
 };
 
-// The splits of every plan start at multiples of 64, and so suit the second of these.
+// The splits of every plan start at multiples of 64, so the second of these tiles can run any of them.
 inline constexpr tiling gfx1250_stand_in_tiles[] = {
     { 16,  32, 256, 1, 1, 2, 3},
     {128, 128,  64, 2, 2, 0, 4},
@@ -38,8 +38,7 @@ inline constexpr tiling gfx1250_narrow_tiles[] = {
     { 64, 128, 256, 1, 8, 2, 3},
     {128, 256, 256, 1, 8, 2, 3},
 };
-// FP8 beside 16-bit activations takes more LDS. The largest tile has only two stages, and a
-// processor holds only one workgroup of the second, so there is a tile between them.
+// FP8 beside 16-bit activations takes more LDS. The largest tile then has only two stages, and a processor holds only one workgroup of the second tile. So this list has a further tile between those two.
 inline constexpr tiling gfx1250_fp8_weights_tiles[] = {
     { 16,  64, 256, 1, 4, 2, 4},
     { 64, 128, 256, 1, 8, 2, 3},
@@ -78,7 +77,7 @@ inline constexpr tiling hopper_tiles[] = {
     {128, 256,  64, 8, 1, 1, 4},
 };
 
-// With B as [K,N], wgmma needs its 64 columns at a time.
+// With B as [K,N], wgmma reads B in strips of 64 columns.
 inline constexpr tiling hopper_kn_tiles[] = {
     { 16,  64, 128, 1, 4, 1, 5},
     { 32,  64, 128, 1, 4, 1, 4},
@@ -175,7 +174,7 @@ inline constexpr tiling hopper_fp4_experts_tiles[] = {
     { 64, 128, 256, 1, 8, 2, 4},
 };
 
-// These stand in for the others when TMA cannot address an operand, and many waves do its work.
+// These tiles stand in for the others when TMA cannot address an operand. Their many producer waves copy the operands instead.
 inline constexpr tiling hopper_unaligned_tiles[] = {
     { 16,  64, 128, 1, 4, 8, 3},
     {128, 128,  64, 8, 1, 8, 4},
@@ -272,7 +271,7 @@ constexpr std::span<const tiling> experts_prefill_tiles_for(target chip, const i
                                                : prefill_tiles_for(chip, f);
 }
 
-/// The layout that a format may have besides row-major, or else that one.
+/// The layout that a format may have besides row-major; row-major if it has no other.
 constexpr input_layout other_layout(target chip, const input_format& f) {
   if (!f.scaled()) return input_layout::kn;
   if (f.microscaled()) return input_layout::preshuffled;
@@ -300,7 +299,8 @@ constexpr std::span<const tiling> stand_in_tiles(target chip, const input_format
   return gfx1250_stand_in_tiles;
 }
 
-/// The first of those tiles for a problem with few rows or columns, and else the last.
+/// The first of the `stand_in_tiles` for a problem with few rows or columns, and otherwise the
+/// last.
 constexpr const tiling& stand_in_tile(const plan& chosen) {
   const std::span<const tiling> tiles = stand_in_tiles(chosen.device.chip, chosen.problem.inputs);
   const tiling& small = tiles.front();

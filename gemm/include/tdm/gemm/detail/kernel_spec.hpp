@@ -86,8 +86,8 @@ struct kernel_spec {
             .parts = parts,
             .norm = norm};
   }
-  /// Whether it does what could also be several launches: a norm and a product, or several
-  /// products.
+  /// Whether the kernel joins work that could also be separate launches: a norm and a product, or
+  /// several products.
   [[nodiscard]] constexpr bool is_joint() const { return parts != 1 || norm.rows != 0; }
   friend constexpr bool operator==(const kernel_spec&, const kernel_spec&) = default;
 };

@@ -75,7 +75,7 @@ struct quad_epilogue_base {
 };
 
 // Clang sees a member function for the device only from within another such function. So each
-// concept of the GEMM checks those members in a function like those that follow.
+// concept of the GEMM checks device members inside a helper function, as the ones below do.
 
 /// The sums of an even column, and of the column after it.
 struct sum_pair {
@@ -130,7 +130,7 @@ concept pair_functor =
 /// - a `quad_epilogue`.
 ///
 /// A functor may take an `int batch` at the end. It is called once for each element or pair, in no
-/// particular order. With several weights, its column counts through all of them.
+/// particular order. With several weights, the column numbers run on from one weight to the next.
 template <class Epilogue>
 concept epilogue_type = std::is_trivially_copyable_v<Epilogue> &&
                         (quad_epilogue<Epilogue> || element_functor<Epilogue> ||

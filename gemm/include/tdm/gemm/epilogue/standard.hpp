@@ -128,7 +128,8 @@ class basic_epilogue : public quad_epilogue_base {
     if (has_column_values && tile.column_values != nullptr)
       return *reinterpret_cast<const quad*>(tile.column_values + column);
     if constexpr (Fixed && Form.has_bias) {
-      // With a clamped column and memory that no store can change, all rows share one load.
+      // The column is clamped and the bias is read as constant memory, so the compiler can use one
+      // load for all rows.
       using bias_type = type_of<Form.bias_type>;
       const auto four = arch::load_constant(reinterpret_cast<const vector_of<bias_type, 4>*>(
           static_cast<const bias_type*>(bias_) + tile.batch * bias_batch_pitch_ +

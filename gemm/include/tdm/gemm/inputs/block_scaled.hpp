@@ -146,7 +146,8 @@ struct scaled_sums : tile_sums<Tile::m, Tile::n, Tile::waves_m, Tile::waves_n> {
 template <int Rows>
 TDM_DEVICE auto quantised(const fragment<bf16, Rows, 128, 32>& values, rounding rules) {
   using values_type = fragment<bf16, Rows, 128, 32>;
-  // The values have only 8 significant bits, so a lowest bit pushes exactly the ties outward.
+  // The values have only 8 significant bits, so setting a float's lowest bit changes the rounding
+  // only of ties, which then go away from zero.
   const unsigned nudge = rules.ties == tie_rule::away_from_zero ? 1 : 0;
   fragment<fp4, Rows, 128, 32> elements;
   block_scales<scale_e8m0, Rows, 4> scales;

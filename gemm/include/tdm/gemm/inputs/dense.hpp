@@ -32,7 +32,7 @@ class dense_inputs : public base_if<Paired, paired_base> {
 
  public:
   using tile = Tile;
-  /// The weights go first: they come from furthest away.
+  /// The weights are loaded first, since they come from memory while A is usually in L2.
   using operands = pipeline::operands<typename source_b::view, typename source_a::view>;
   using weight_window = typename source_b::view;
   using weights = std::integer_sequence<int, 0>;

@@ -47,7 +47,8 @@ class fp8_block_inputs : public scale_reading_base,
       const int column = min(n / scales_in_strip, strips - 1) * strip + n % scales_in_strip;
       const float* of_a = a.of_row(item.batch, item.rows.first + 16 * wave_id() + n);
       const float* of_b = b.of_row(item.batch, item.columns.first + column);
-      // Every lane works out both. After a branch by lane, ptxas takes no value to be uniform.
+      // Every lane works out both addresses. After a branch by lane, ptxas would treat no value as
+      // uniform.
       arch::compute_here(of_a);
       arch::compute_here(of_b);
       return lane_id() < 16 ? of_a : of_b;

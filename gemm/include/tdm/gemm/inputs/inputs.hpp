@@ -55,7 +55,8 @@ TDM_HOST_DEVICE constexpr bool has_device_members_of_inputs() {
   };
   constexpr bool prefetches =
       requires(const Inputs& inputs, const work_item& item) { inputs.prefetch_item(item); };
-  // Without the base, those two would never be called.
+  // Inputs that have `begin` or `prefetch_item` without the base are refused, since the kernel
+  // would never call them.
   return begins == scale_reading_inputs<Inputs> &&
          prefetches == scale_reading_inputs<Inputs>&&
                requires(const Inputs& inputs, sums_type& sums)
@@ -91,9 +92,9 @@ concept inputs_type = std::constructible_from<Inputs, const call&> && requires {
 /// Windows of `Rows` by `Columns` over a `stored_matrix`.
 ///
 /// Where a kernel can bind a window, the batch goes into the address, which halves the descriptor.
-/// Elsewhere it is the middle dimension, since only the first can be cut short: TMA takes three
-/// times as long over a row that is out of bounds, so just the plan's share of a tile is loaded.
-/// The other rows give sums that are not stored.
+/// On Hopper the batch is the middle dimension, so that the rows are dimension 0, which alone can
+/// be cut short. Only the plan's share of a tile's rows is loaded, because TMA takes three times as
+/// long over a row that is out of bounds. The tile's other rows give sums that are not stored.
 template <class T, int Rows, int Columns, bool Multicasts, class... Tags>
 class matrix_source {
   template <class... More>

@@ -242,7 +242,8 @@ class narrow_inputs : public scale_reading_base, public base_if<Paired, paired_b
   }
 
   /// The part of an FP8 scale that moves into the widened weights. A block has at most 128 codes of
-  /// at most 448. Under 2^-16 their sum cannot overflow, and over 2^16 no product can underflow.
+  /// at most 448. So the power is clamped: at 2^-16 their sum already cannot overflow, and at 2^16
+  /// no product can underflow.
   TDM_DEVICE static float power_in(float of_row) {
     return detail::power_of_two_in(of_row, 0x1p-16F, 0x1p16F);
   }
@@ -327,7 +328,7 @@ class narrow_inputs : public scale_reading_base, public base_if<Paired, paired_b
           auto scale_of_run = of_b.registers[0][r];
           if constexpr (both_fp8) scale_of_run *= of_a.get(i, 0);
           sums.part.registers[i][r] += of_band[i].registers[0][r] * scale_of_run;
-          // The compiler would else put off all the scaling, and spill the sums of the bands.
+          // Otherwise the compiler would put off all the scaling, and spill the sums of the bands.
           arch::compute_here(sums.part.registers[i][r]);
         });
       };

@@ -28,7 +28,7 @@ struct scale_matrix {
         in_rows(block_rows),
         in_columns(block) {}
 
-  /// Those of a row of elements. Past the last row, they are that one's.
+  /// The scales of one row of elements. The row index is clamped to the last row.
   [[nodiscard]] TDM_DEVICE const Scale* of_row(int batch, int row) const {
     if constexpr (Paired) {
       batch = row & 1;
@@ -38,7 +38,7 @@ struct scale_matrix {
            (batch * batch_pitch +
             (Transposed ? min(row, last_row) : in_rows.quotient(min(row, last_row)) * pitch));
   }
-  /// Which of them goes with an element of K.
+  /// The index, in a row of scales, of the scale for element `k` of K.
   [[nodiscard]] TDM_DEVICE int column_of(int k) const {
     return min(in_columns.quotient(k), columns - 1);
   }
@@ -69,8 +69,8 @@ struct scale_matrix {
 };
 
 /// Walks along the scales of `Rows` rows, for multiplying sums. A lane holds those of a few rows.
-/// A load is waited for a batch later. With `QuickSteps` it takes longer than a step, so a batch
-/// then covers several.
+/// The scales are loaded in batches, one batch ahead of their use. With `QuickSteps` a load takes
+/// longer than a step, so a batch then covers several steps.
 template <class Scale, int Rows, int Depth, int Block, bool QuickSteps>
 class step_scales {
   static constexpr int own = integer::ceil_div(Rows, int{wave_size});
@@ -109,7 +109,8 @@ class step_scales {
     }
   }
 
-  /// `part(scale)` for those of a block of the step, as one column or else as one row.
+  /// `part(scale)` for each row's scale in one block of the step, as a fragment of one column or
+  /// else of one row.
   template <bool AsColumn, class Part>
   [[nodiscard]] TDM_DEVICE auto of_block(int block, Part part) const {
     float parts[own];
@@ -126,7 +127,8 @@ class step_scales {
   float held_[in_batch][own];
 };
 
-/// The largest power of two that is no larger than the magnitude of `x`, kept between two others.
+/// The largest power of two that is no larger than the magnitude of `x`, clamped to the powers of
+/// two `lowest` and `highest`.
 TDM_DEVICE float power_of_two_in(float x, float lowest, float highest) {
   const auto power = meta::bit_cast<float>(meta::bit_cast<std::uint32_t>(x) & 0x7f800000);
   return min(max(power, lowest), highest);

@@ -25,7 +25,8 @@ class normalising_inputs : public Inputs, public normalising_base {
   using layout = interleaved_rows<Rows>;
   static constexpr int stride = arithmetic::stride;
   static constexpr int consumers = shape::waves_m * shape::waves_n;
-  /// The work is laid out for four waves. With fewer computing waves, each does that of several.
+  /// The work is laid out for four waves. With fewer computing waves, each takes several of the
+  /// four shares.
   static constexpr int workers = integer::min(consumers, int{arithmetic::waves});
   static constexpr int turns = arithmetic::waves / workers;
   static constexpr int rows_in_wave = integer::max(Rows / arithmetic::waves, 1);
@@ -40,7 +41,7 @@ class normalising_inputs : public Inputs, public normalising_base {
   using operands = pipeline::operands<typename Inputs::weight_window>;
 
   struct storage {
-    /// The last 16 are what a view of 16 rows reaches past the end.
+    /// The last 16 chunks are padding: a view of 16 rows reads that far past the real rows.
     alignas(128) chunk rows[Rows * Depth / 8 + 16];
     chunk gains[Depth / 8];
     quad squares[Rows];
@@ -120,7 +121,8 @@ class normalising_inputs : public Inputs, public normalising_base {
       each([&](int i, unsigned n)
                TDM_INLINE { lds.rows[n] = arithmetic::normalised(values[i], scale, gains[i]); });
     }
-    // Past the end of K the weights are zeros, and so must these be, even in a row of NaN.
+    // Past the end of K the weights are zeros. A's elements must be zeros there too, even in a row
+    // whose norm is NaN.
     const int read =
         static_cast<int>(integer::round_up<unsigned>(length, shape::k)) / 8 * Rows + 16;
     TDM_NO_UNROLL

@@ -90,7 +90,7 @@ class partials_kernel {
 
   static void launch(const call& what, const Epilogue& epilogue) {
     const partials_kernel kernel(what, epilogue);
-    // It starts while the main kernel runs, and waits for that inside.
+    // This kernel starts while the main kernel runs, and waits for it before reading the sums.
     tdm::launch(kernel, {integer::ceil_div(kernel.strips_, waves),
                          static_cast<stream_t>(what.stream), overlap::launch});
   }

@@ -28,7 +28,7 @@ class tiled_schedule {
         columns_(
             static_cast<int>(integer::ceil_div(p.problem.n, std::int64_t{tile_n_} * p.peers_n))),
         count_(static_cast<int>(p.workgroups() / p.cluster_size())) {
-    // A size of 0 stands for any but 1.
+    // A cluster size of 0 stands for any size but 1.
     const int peers = p.peers_m * p.peers_n;
     if (Peers == 0 ? peers == 1 : peers != Peers)
       refuse("the plan's count of multicast peers", peers, "that of the schedule");
@@ -53,7 +53,7 @@ class tiled_schedule {
     const int n = Peers == 1 ? 0 : peers_n_.divide(m);
     const int across = Peers == 1 ? 1 : peers_n_.value();
     const int down = Peers == 1 ? 1 : peers_m_;
-    // Four divisions of the same number, so that none waits for another.
+    // All four quotients come from `number` itself, so that no division waits for another.
     const int of_column = band_.quotient(number);
     const int of_band = in_band_.quotient(number);
     const int of_split = in_split_.quotient(number);

@@ -20,7 +20,7 @@ struct work_item {
   extent columns;  ///< Of C, and so rows of B.
   int split;
   int k_begin;  ///< A multiple of the tile's depth.
-  int k_end;    ///< One too, or K itself.
+  int k_end;    ///< A multiple of the depth too, or K itself.
   // For multicast: this workgroup's rank in its cluster, and the masks of those that load the same
   // tile of A, and of B.
   int rank = 0;
