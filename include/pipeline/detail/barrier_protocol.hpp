@@ -131,7 +131,8 @@ class barrier_protocol {
     if (steps > 0) release();
   }
 
-  /// Waits for loads that nobody will read, where the LDS would else be freed under them.
+  /// Waits for loads that nobody will read, since the LDS would otherwise be freed while they still
+  /// write to it.
   TDM_DEVICE void abandon(int unread, bool reading) {
     if constexpr (!arch::exit_waits_for_transfers) {
       if (reading) release();

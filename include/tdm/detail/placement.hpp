@@ -65,8 +65,8 @@ struct placement {
     return static_cast<int>(min<unsigned>(Spec::share, remaining(rows(), first_row())));
   }
 
-  /// In a gather: the index of a row of this issuer's share, or 0 if that row is not moved. One
-  /// that the descriptor's bits do not hold becomes the highest that they do.
+  /// In a gather: the index of a row of this issuer's share, or 0 if that row is not moved. An
+  /// index too large for the descriptor's bits is clamped to the highest value that they hold.
   [[nodiscard]] TDM_HOST_DEVICE unsigned own_index(int row) const {
     if (row >= own_rows()) return 0;
     return min(list.at(origin[0] + first_row() + row), ~0U >> (32 - Spec::index_bits));

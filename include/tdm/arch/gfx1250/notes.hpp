@@ -163,7 +163,7 @@ TDM_DEVICE void note_group_wait([[maybe_unused]] Registers (&sums)[Rows][Runs]) 
 template <bool Late, class Slot>
 TDM_DEVICE void note_slot_released([[maybe_unused]] const Slot& slot) {
 #if TDM_DEVICE_PASS && defined(__OPTIMIZE__)
-  // Else the compiler tests the address for null, twice, as it converts it.
+  // Otherwise the compiler tests the address for null, twice, as it converts it.
   __builtin_assume(__builtin_amdgcn_is_shared(&slot));
   asm volatile(TDM_DETAIL_NOTE_TEXT("slot-released %0 %1 %2")::"s"(
                    uniform(static_cast<int>(arch::detail::lds_offset(&slot)))),
