@@ -22,8 +22,8 @@ configure_file(compile/build_settings.hpp.in build_settings.hpp @ONLY)
 file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/lib/tdm")
 
 # Compiles kernels on demand, and keeps them.
-add_library(tdm_compile STATIC compile/compiler.cpp compile/diagnostics.cpp compile/installation.cpp
-  compile/modules.cpp compile/source.cpp compile/store.cpp)
+add_library(tdm_compile STATIC compile/compiler.cpp compile/diagnostics.cpp compile/includes.cpp
+  compile/installation.cpp compile/modules.cpp compile/source.cpp compile/store.cpp)
 target_include_directories(tdm_compile PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_include_directories(tdm_compile SYSTEM PRIVATE "${TDM_XXHASH_INCLUDE_DIR}")
 target_link_libraries(tdm_compile PUBLIC tdm_io_text Threads::Threads ${CMAKE_DL_LIBS})
@@ -96,10 +96,13 @@ add_executable(tdm_fill_own_pack api/fill_own_pack.cpp)
 target_link_libraries(tdm_fill_own_pack PRIVATE tdm_gemm_host)
 set_target_properties(tdm_fill_own_pack PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
 set(pack "${PROJECT_BINARY_DIR}/lib/tdm/pack")
-# It compiles only what the pack lacks, so it can run in every build.
+# It compiles only what the pack lacks, so it can run in every build. The pack follows the settings
+# at the time of configuring, whatever the environment of a later build is.
 add_custom_target(tdm_pack ALL
   COMMAND "${CMAKE_COMMAND}" -E env --unset=TDM_HIP_FLAGS --unset=TDM_CUDA_FLAGS --unset=TDM_PACKS
     --unset=TDM_HIP_COMPILER --unset=TDM_CUDA_COMPILER "TDM_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache"
+    "NVCC_PREPEND_FLAGS=$ENV{NVCC_PREPEND_FLAGS}" "NVCC_APPEND_FLAGS=$ENV{NVCC_APPEND_FLAGS}"
+    "CCC_OVERRIDE_OPTIONS=$ENV{CCC_OVERRIDE_OPTIONS}"
     $<TARGET_FILE:tdm_fill_own_pack> "${pack}" ${packed}
   DEPENDS tdm_fill_own_pack COMMENT "Filling the pack of stand-in kernels" VERBATIM)
 # ./run builds only what it needs, so the pack may be absent or old when a user installs.

@@ -20,8 +20,10 @@ using detail::exports::kind;
 using detail::exports::parameter;
 using detail::exports::value;
 
+/// Each compiler has its own flags, which can lead it to other headers.
 std::string current_key(const compile::source& source) {
-  return compile::key_of(source, compile::architecture::gfx1250);
+  return compile::digest(compile::key_of(source, compile::architecture::gfx1250) +
+                         compile::key_of(source, compile::architecture::sm_90));
 }
 
 /// One argument on its way to a parameter.

@@ -75,6 +75,11 @@ class kernel_table {
     const std::vector<compile::outcome> outcomes =
         compile::obtain(sources, architecture, {.may_compile = may_compile});
     for (std::size_t i = 0; i < wanted.size(); ++i) {
+      // Nothing stands in for a user's epilogue. Its failure is not kept, so the next call retries.
+      if (epilogue != nullptr && !outcomes[i].found) {
+        throw invalid_argument("cannot compile the GEMM with " + epilogue->type + ": " +
+                               outcomes[i].failure);
+      }
       entry made{wanted[i], architecture, epilogue != nullptr ? epilogue->number : 0, nullptr,
                  outcomes[i].failure};
       if (outcomes[i].found) choose_launcher(made, outcomes[i], may_compile, epilogue);
@@ -199,10 +204,8 @@ launcher compiled_with_functor(const kernel_spec& spec, const user_epilogue& epi
   kernel_table& table = kernel_table::only();
   table.load({&spec, 1}, true, &epilogue);
   const kernel_table::entry* const found = table.find(spec, &epilogue);
-  if (found->launch == nullptr) {
-    throw invalid_argument((found->uses_scratch ? "will not run" : "cannot compile") +
-                           (" the GEMM with " + epilogue.type + ": " + found->failure));
-  }
+  if (found->launch == nullptr)
+    throw invalid_argument("will not run the GEMM with " + epilogue.type + ": " + found->failure);
   return found->launch;
 }
 

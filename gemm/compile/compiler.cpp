@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <iomanip>
 #include <sstream>
 
 #include "build_settings.hpp"
@@ -24,6 +25,14 @@ words& operator+=(words& list, const words& more) {
 std::string variable(const char* name, const char* otherwise = "") {
   const char* const value = std::getenv(name);
   return value != nullptr && *value != '\0' ? value : otherwise;
+}
+
+/// Splits at spaces. Double quotes around a word keep the spaces in it.
+words words_of(const std::string& text) {
+  words all;
+  std::istringstream rest(text);
+  for (std::string word; rest >> std::quoted(word);) all.push_back(word);
+  return all;
 }
 
 bool is_program(const fs::path& file) {
@@ -50,7 +59,8 @@ fs::path clang_of_the_build() {
 
 /// Runs a command in `folder`, and returns what it printed. `product` is the file that it must
 /// make.
-std::string run_in(const fs::path& folder, const words& command, const char* product) {
+std::string run_in(const fs::path& folder, const words& command, const char* product,
+                   bool outlasts_ctrl_c) {
   io::write_file(folder / "output", "");
   // The simulator or a sanitizer may be preloaded into this process, but must not be into a
   // compiler.
@@ -59,7 +69,8 @@ std::string run_in(const fs::path& folder, const words& command, const char* pro
                        .environment = {{"LD_PRELOAD", ""}, {"TMPDIR", "."}, {"LC_ALL", "C"}},
                        .output_file = folder / "output",
                        .folder = folder,
-                       .status_may_be_lost = true});
+                       .status_may_be_lost = true,
+                       .own_process_group = outlasts_ctrl_c});
   std::string said = io::read_file(folder / "output");
   if (ended.status != 0 || !fs::exists(folder / product))
     throw invalid_argument(first_error(said, fs::path(command[0]).filename(), ended.status));
@@ -179,10 +190,14 @@ std::vector<std::string> code_flags(architecture target) {
                                "-gline-tables-only",
                                "-fdebug-compilation-dir=.",
                                std::string("-ffile-prefix-map=./") + user_folder + "/="};
-  std::istringstream more(hopper ? variable("TDM_CUDA_FLAGS", built::cuda_flags)
-                                 : variable("TDM_HIP_FLAGS", built::hip_flags));
-  for (std::string flag; more >> flag;) flags.push_back(flag);
-  return flags;
+  return flags += words_of(hopper ? variable("TDM_CUDA_FLAGS", built::cuda_flags)
+                                  : variable("TDM_HIP_FLAGS", built::hip_flags));
+}
+
+std::vector<std::string> flags_from_environment(architecture target) {
+  return words_of(target == architecture::sm_90
+                      ? variable("NVCC_PREPEND_FLAGS") + " " + variable("NVCC_APPEND_FLAGS")
+                      : variable("CCC_OVERRIDE_OPTIONS"));
 }
 
 fs::path find_compiler(architecture target) {
@@ -199,7 +214,7 @@ fs::path find_compiler(architecture target) {
 }
 
 std::string ask_version(const fs::path& compiler, const fs::path& folder) {
-  std::istringstream lines(run_in(folder, {compiler, "--version"}, "output"));
+  std::istringstream lines(run_in(folder, {compiler, "--version"}, "output", true));
   std::string version;
   for (std::string line; std::getline(lines, line);) {
     if (line.find(": /") == std::string::npos) version += line + '\n';
@@ -208,7 +223,8 @@ std::string ask_version(const fs::path& compiler, const fs::path& folder) {
 }
 
 std::string build_module(const fs::path& compiler, architecture target,
-                         std::span<const keyed_source> batch, const fs::path& folder) {
+                         std::span<const keyed_source> batch, const fs::path& folder,
+                         bool outlasts_ctrl_c) {
   const bool hopper = target == architecture::sm_90;
   io::write_file(folder / "kernels.hip", text_of(batch, folder));
   io::write_file(folder / "runtime.c", runtime_forwarding(target));
@@ -216,9 +232,10 @@ std::string build_module(const fs::path& compiler, architecture target,
   if (!hopper) command += clang_setup(compiler, folder);
   words linking = command;
 
-  command += code_flags(target);
+  // Our headers come first, since a folder in the user's flags may hold those of another release.
   command += include_flags(target, folder);
-  run_in(folder, command += {"-c", "kernels.hip", "-o", "kernels.o"}, "kernels.o");
+  command += code_flags(target);
+  run_in(folder, command += {"-c", "kernels.hip", "-o", "kernels.o"}, "kernels.o", outlasts_ctrl_c);
 
   // With no undefined symbol allowed, a runtime call that is not forwarded is an error here.
   linking += hopper ? words{"-arch=sm_90a",     "--cudart=none",
@@ -228,7 +245,7 @@ std::string build_module(const fs::path& compiler, architecture target,
                     : words{"-fPIC",     "-Wl,--no-undefined,-Bsymbolic,--strip-debug",
                             "kernels.o", "-x",
                             "c",         "runtime.c"};
-  run_in(folder, linking += {"-shared", "-o", "module.so"}, "module.so");
+  run_in(folder, linking += {"-shared", "-o", "module.so"}, "module.so", outlasts_ctrl_c);
   return io::read_file(folder / "module.so");
 }
 

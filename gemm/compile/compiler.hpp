@@ -11,6 +11,10 @@ namespace tdm::compile {
 /// The flags that decide the code. They are the same on every machine.
 std::vector<std::string> code_flags(architecture target);
 
+/// The flags that the compiler takes from the environment by itself, as nvcc does from
+/// NVCC_APPEND_FLAGS.
+std::vector<std::string> flags_from_environment(architecture target);
+
 /// Empty if there is none. TDM_HIP_COMPILER or TDM_CUDA_COMPILER names it. The default is the one
 /// that built this library, and then those in the usual places.
 fs::path find_compiler(architecture target);
@@ -29,6 +33,7 @@ struct keyed_source {
 /// sources must have the same prologue and file. `folder` is an empty one to work in. Throws
 /// `invalid_argument` with the compiler's first error.
 std::string build_module(const fs::path& compiler, architecture target,
-                         std::span<const keyed_source> batch, const fs::path& folder);
+                         std::span<const keyed_source> batch, const fs::path& folder,
+                         bool outlasts_ctrl_c);
 
 }  // namespace tdm::compile

@@ -48,7 +48,7 @@ class finder {
                                ? "there is no nvcc 13; set TDM_CUDA_COMPILER"
                                : "there is no clang that knows gfx1250; set TDM_HIP_COMPILER";
     try {
-      if (!compiler_.empty()) version_ = version_digest(obstacle.empty());
+      if (!compiler_.empty()) version_ = with_environment(version_digest(obstacle.empty()));
     } catch (const std::exception& failure) {
       obstacle = failure.what();
     }
@@ -67,6 +67,13 @@ class finder {
       compile_missing();
     } else {
       for (const std::size_t i : missing()) results_[i].failure = obstacle;
+    }
+    if (fills && !version_.empty()) {
+      std::set<std::string> keys;
+      for (const outcome& each : results_) {
+        if (each.found) keys.insert(each.key);
+      }
+      store(how_.fills_pack).remove_other_builds(keys, version_);
     }
     return std::move(results_);
   }
@@ -94,12 +101,14 @@ class finder {
   }
 
   /// Starting a compiler takes longer than loading a cached kernel, so the cache also keeps the
-  /// answer for each file that was asked. It is empty, which stands for any, if no answer is kept
+  /// answer for each file that was asked, under each name: a wrapper such as ccache is many
+  /// compilers. The answer is empty, which stands for any, if no answer is kept
   /// and the compiler may not be run.
   [[nodiscard]] std::string version_digest(bool may_run) const {
     const fs::path file = fs::canonical(compiler_);
     const std::string note =
-        digest(file.string() + " " + std::to_string(fs::file_size(file)) + " " +
+        digest(file.string() + " " + compiler_.filename().string() + " " +
+               std::to_string(fs::file_size(file)) + " " +
                std::to_string(fs::last_write_time(file).time_since_epoch().count())) +
         ".compiler";
     std::string known = cache_ ? cache_->read(note) : "";
@@ -110,6 +119,14 @@ class finder {
     known = digest(ask_version(compiler_, working_folder(cache_).path()));
     keep([&] { cache_->write(note, known); });
     return known;
+  }
+
+  /// A compiler with flags in its environment counts as another compiler.
+  [[nodiscard]] std::string with_environment(std::string version) const {
+    for (const std::string& flag : flags_from_environment(target_)) {
+      if (!version.empty()) version = digest(version.append(flag));
+    }
+    return version;
   }
 
   /// A cache that is full or read-only costs time, but is no reason to fail.
@@ -170,9 +187,14 @@ class finder {
       batch.push_back({sources_[i], results_[i].key});
       keys.push_back(results_[i].key);
     }
+    // A process that survives Ctrl-C, as Python does, would keep a slower stand-in for a bundled
+    // kernel whose compiler was stopped. That compiler needs only seconds, so it is left to finish.
+    const bool outlasts_ctrl_c = batch[0].what.file.empty() && how_.fills_pack.empty();
     std::shared_ptr<module> built;
     try {
-      std::string bytes = build_module(compiler_, target_, batch, working_folder(cache_).path());
+      std::string bytes =
+          build_module(compiler_, target_, batch, working_folder(cache_).path(), outlasts_ctrl_c);
+      require_unchanged_headers();
       built = std::make_shared<module>(module{digest(bytes), std::move(bytes)});
     } catch (const std::exception& failure) {
       for (const std::size_t i : indices) results_[i].failure = failure.what();
@@ -180,8 +202,7 @@ class finder {
     if (built) {
       for (const std::size_t i : indices) results_[i].found = built;
       // A file that was saved while it was being compiled must not be kept under its old key.
-      const bool is_current =
-          batch[0].what.file.empty() || key_of(batch[0].what, target_) == keys[0];
+      const bool is_current = key_of(batch[0].what, target_) == keys[0];
       if (!how_.fills_pack.empty()) {
         store(how_.fills_pack).add(built->bytes, keys, version_);
       } else if (is_current) {

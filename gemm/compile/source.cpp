@@ -3,60 +3,39 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include <algorithm>
 #include <cinttypes>
 #include <map>
-#include <random>
-#include <set>
-#include <sstream>
 
 #include "gemm/compile/compiler.hpp"
+#include "gemm/compile/includes.hpp"
 #include "gemm/compile/installation.hpp"
 #include "gemm/io/file.hpp"
+#include "tdm/error.hpp"
 
 namespace tdm::compile {
 namespace {
 
-const std::string& digest_of_headers() {
-  static const std::string known = [] {
-    std::map<std::string, std::string> by_name;
-    for (const fs::path& folder : header_folders()) {
-      for (const char* part : {"tdm", "pipeline"}) {
-        std::error_code absent;
-        for (const auto& file : fs::recursive_directory_iterator(folder / part, absent)) {
-          if (file.path().extension() == ".hpp")
-            by_name[file.path().lexically_relative(folder)] = digest(io::read_file(file.path()));
-        }
+std::string digest_of_headers() {
+  std::map<std::string, std::string> by_name;
+  for (const fs::path& folder : header_folders()) {
+    for (const char* part : {"tdm", "pipeline"}) {
+      std::error_code absent;
+      for (const auto& file : fs::recursive_directory_iterator(folder / part, absent)) {
+        if (file.path().extension() == ".hpp" || file.path().extension() == ".h")
+          by_name[file.path().lexically_relative(folder)] = digest(io::read_file(file.path()));
       }
     }
-    std::string all;
-    for (const auto& [name, contents] : by_name) all += name + contents;
-    return digest(all);
-  }();
-  return known;
+  }
+  std::string all;
+  for (const auto& [name, contents] : by_name) all += name + contents;
+  return digest(all);
 }
 
-/// Appends the digests of a file and of those that it includes from beside itself.
-void add_with_includes(const fs::path& file, std::set<fs::path>& seen, std::string& digests) {
-  const std::string text = io::read_file(file, io::max_text_bytes);
-  if (!seen.insert(fs::canonical(file)).second) return;
-  digests += digest(text);
-  std::istringstream lines(text);
-  for (std::string line; std::getline(lines, line);) {
-    const std::size_t hash = line.find('#');
-    if (hash == std::string::npos) continue;
-    const std::string_view directive = io::trimmed(std::string_view(line).substr(hash + 1));
-    if (!directive.starts_with("include")) continue;
-    const std::string_view operand = io::trimmed(directive.substr(7));
-    if (operand.starts_with('"')) {
-      const fs::path included = file.parent_path() / operand.substr(1, operand.find('"', 1) - 1);
-      if (std::error_code absent; fs::is_regular_file(included, absent))
-        add_with_includes(included, seen, digests);
-    } else if (!operand.starts_with('<') && io::trimmed(line).starts_with('#')) {
-      // A macro names the file, so nothing tells when it changes. No later process may reuse this.
-      static const std::string once = std::to_string(std::random_device()());
-      digests += once;
-    }
-  }
+/// Reading the headers takes longer than loading a kernel, so all keys of a process share one read.
+const std::string& headers_as_first_read() {
+  static const std::string known = digest_of_headers();
+  return known;
 }
 
 }  // namespace
@@ -74,14 +53,17 @@ std::string digest(std::string_view bytes) {
 }
 
 std::string key_of(const source& what, architecture target) {
-  std::string all = digest_of_headers() + digest(what.prologue) + digest(what.function);
-  for (const std::string& flag : code_flags(target)) all += digest(flag);
-  if (!what.file.empty()) {
-    std::set<fs::path> seen;
-    all += digest(fs::path(what.file).filename().string());
-    add_with_includes(what.file, seen, all);
-  }
-  return digest(all);
+  std::string all = headers_as_first_read() + digest(what.prologue) + digest(what.function);
+  std::vector<std::string> flags = code_flags(target);
+  for (const std::string& flag : flags) all += digest(flag);
+  std::ranges::copy(flags_from_environment(target), std::back_inserter(flags));
+  all += digest(fs::path(what.file).filename().string());
+  return digest(all + digests_of_includes(what.file, flags));
+}
+
+void require_unchanged_headers() {
+  if (digest_of_headers() != headers_as_first_read())
+    throw invalid_argument("tdm's headers have changed since this process started; start it again");
 }
 
 }  // namespace tdm::compile

@@ -25,10 +25,15 @@ struct source {
 /// 32 hexadecimal digits that stand for the bytes.
 std::string digest(std::string_view bytes);
 
-/// A digest of all that decides the compiled code, except for the compiler's version: the source,
-/// the contents of our headers and of the user's files, the target and the flags. It holds no path
-/// and no time. Throws `invalid_argument` if the user's file cannot be read.
+/// A digest of all that decides the compiled code, except for the compiler and its environment: the
+/// source, the contents of our headers and of the user's files, the target and the flags. It holds
+/// no time, and no path that is not in a flag. Throws `invalid_argument` if the user's file cannot
+/// be read.
 std::string key_of(const source& what, architecture target);
+
+/// Throws `invalid_argument` if tdm's headers are no longer those that this process's keys stand
+/// for, as after an upgrade or an edit.
+void require_unchanged_headers();
 
 /// The name under which a module exports the function with this key.
 inline std::string symbol_of(const std::string& key) { return "tdm_" + key; }

@@ -132,6 +132,24 @@ void store::add(const std::string& module, std::span<const std::string> keys,
     write(std::string(key).append("-").append(compiler).append(".kernel"), name);
 }
 
+void store::remove_other_builds(const std::set<std::string>& keys,
+                                const std::string& compiler) const {
+  std::error_code ignored;
+  std::set<std::string> given_up, needed;
+  for (const auto& entry : fs::directory_iterator(folder_, ignored)) {
+    if (!is_named(entry.path(), "-*.kernel")) continue;
+    const std::string name = entry.path().filename();
+    const bool goes =
+        keys.contains(name.substr(0, digest_length)) && !name.ends_with(compiler + ".kernel");
+    (goes ? given_up : needed).insert(read(name));
+    if (goes) fs::remove(entry.path(), ignored);
+  }
+  for (const std::string& module : given_up) {
+    if (!needed.contains(module) && !read_module(module).empty())
+      fs::remove(folder_ / (module + ".so"), ignored);
+  }
+}
+
 void store::trim() const {
   using namespace std::chrono_literals;
   std::error_code ignored;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <span>
 
 #include "gemm/compile/installation.hpp"
@@ -30,6 +31,10 @@ class store {
   /// Throws `invalid_argument` if it cannot write.
   void add(const std::string& module, std::span<const std::string> keys,
            const std::string& compiler) const;
+
+  /// Removes what other compilers made for these keys, so that a reader that takes any compiler's
+  /// kernel gets this one's.
+  void remove_other_builds(const std::set<std::string>& keys, const std::string& compiler) const;
 
   /// A note that is kept beside the kernels; empty if there is none.
   [[nodiscard]] std::string read(const std::string& name) const;

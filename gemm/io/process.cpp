@@ -87,10 +87,14 @@ pid_t start(const process_request& request) {
     posix_spawn_file_actions_adddup2(&streams, STDERR_FILENO, STDOUT_FILENO);
   if (!request.folder.empty())
     posix_spawn_file_actions_addchdir_np(&streams, request.folder.c_str());
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  if (request.own_process_group) posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
   std::fflush(nullptr);
   pid_t child = 0;
   const int failure =
-      posix_spawnp(&child, arguments[0], &streams, nullptr, arguments.data(), variables.data());
+      posix_spawnp(&child, arguments[0], &streams, &attributes, arguments.data(), variables.data());
+  posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&streams);
   if (failure != 0)
     throw invalid_argument("cannot run " + command[0] + ": " + std::strerror(failure));

@@ -22,6 +22,8 @@ struct process_request {
   /// A library may be in a process that ignores SIGCHLD, where no status can be had. With this, the
   /// status is then 0, and the caller must look at what the program made.
   bool status_may_be_lost = false;
+  /// With this, the signals that a terminal sends to this process do not reach the program too.
+  bool own_process_group = false;
 };
 
 struct process_result {

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -18,7 +19,8 @@ STANDS_IN = "Slower kernels with the same results stand in"
 
 class Compiler:
     """The real compiler behind a script that counts its runs. To save time, it replays an object
-    file that it has made before from the same source."""
+    file that it has made before from the same source. A test can put commands into the file
+    `meanwhile`, which the script runs before it compiles."""
 
     def __init__(self, folder, memory, version="1"):
         self.log = Path(folder, "runs").resolve()
@@ -28,7 +30,7 @@ case "$*" in
   --version) echo 'mock version {version}'; exit;;
   *kernels.hip*)
     echo run >> {self.log}
-    [ ! -e {folder}/stall ] || exec sleep 2
+    [ ! -e {folder}/meanwhile ] || . {folder}/meanwhile
     known={memory}/$(md5sum < kernels.hip | cut -c1-32)
     [ ! -e $known ] || exec cp $known kernels.o
     {CLANG} "$@" && cp kernels.o $known.$$ && mv $known.$$ $known; exit;;
@@ -97,13 +99,13 @@ def test_eight_processes_at_once(compiler):
 
 
 def test_what_a_killed_process_leaves_is_cleared_away(compiler):
-    Path("stall").touch()
+    Path("meanwhile").write_text("exec sleep 2")
     killed = subprocess.Popen([BUILD / "bin/tdm", *GEMM])
     while compiler.runs == 0:
         time.sleep(0.02)
     killed.kill()
     killed.wait()
-    Path("stall").unlink()
+    Path("meanwhile").unlink()
     half_written = Path("cache", "0" * 32 + ".so.tmp123")
     half_written.write_text("ELF")
     os.utime(half_written, (0, 0))
@@ -140,17 +142,61 @@ def test_each_version_of_the_compiler_has_its_own_entry(compiler, memory, tmp_pa
     assert counts == [1, 2, 2, 2]
 
 
-def test_the_key_has_the_headers_contents_and_not_their_place(compiler):
-    exact()
+def test_so_do_the_flags_that_the_compiler_reads_from_the_environment(compiler):
+    overridden = os.environ | {"CCC_OVERRIDE_OPTIONS": "# +-DUNUSED"}
+    counts = []
+    for environment in (overridden, None, overridden):
+        exact(env=environment)
+        counts.append(compiler.runs)
+    assert counts == [1, 2, 2]
+
+
+@pytest.fixture
+def moved():
+    """A copy of the program and the headers, with no pack."""
+    root = Path("moved here").resolve()
     for file in ("bin/tdm", "lib/tdm/backend_sim.so"):
-        Path("moved here", file).parent.mkdir(parents=True)
-        shutil.copy(BUILD / file, Path("moved here", file))
+        (root / file).parent.mkdir(parents=True)
+        shutil.copy(BUILD / file, root / file)
     for headers in (ROOT / "include", ROOT / "gemm/include"):
-        shutil.copytree(headers, "moved here/include", dirs_exist_ok=True)
-    assert (exact(program="moved here/bin/tdm"), compiler.runs) == ("", 1)
-    with Path("moved here/include/pipeline/ring.hpp").open("a") as header:
-        header.write("// changed\n")
-    assert (exact(program="moved here/bin/tdm"), compiler.runs) == ("", 2)
+        shutil.copytree(headers, root / "include", dirs_exist_ok=True)
+    return root
+
+
+def test_the_key_has_the_headers_contents_and_not_their_place(compiler, moved):
+    exact()
+    assert (exact(program=moved / "bin/tdm"), compiler.runs) == ("", 1)
+    for runs, name in enumerate(["pipeline/ring.hpp", "tdm/stand_in/hip/hip_runtime.h"], 2):
+        with (moved / "include" / name).open("a") as header:
+            header.write("// changed\n")
+        assert (exact(program=moved / "bin/tdm"), compiler.runs) == ("", runs)
+
+
+def test_headers_that_change_under_a_process_give_no_kernel(compiler, moved):
+    """Its key would be that of the old headers, and would find it once the change was undone."""
+    Path("meanwhile").write_text(f"echo >> '{moved}/include/pipeline/ring.hpp'")
+    said = run(moved / "bin/tdm", *GEMM, status=2).stderr
+    assert "headers have changed since this process" in said
+    assert not any(Path("cache").glob("*.kernel"))
+
+
+def test_ctrl_c_does_not_cost_python_its_kernel(compiler):
+    if not any((BUILD / "python/tdm").glob("_native*.so")):
+        pytest.skip("built without TDM_BUILD_PYTHON")
+    # A terminal signals the whole process group, which Python leads here.
+    Path("meanwhile").write_text("kill -INT -$TDM_PARENT_PID")
+    script = """
+import signal, numpy, tdm
+signal.signal(signal.SIGINT, signal.default_int_handler)
+a = numpy.ones((8, 256), "f2")
+try:
+    tdm.gemm(a, a)
+except KeyboardInterrupt:
+    print(int(tdm.gemm(a, a).sum()))
+"""
+    environment = os.environ | {"PYTHONPATH": str(BUILD / "python")}
+    done = run(sys.executable, "-c", script, env=environment, start_new_session=True)
+    assert (int(done.stdout), done.stderr, compiler.runs) == (8 * 8 * 256, "", 1)
 
 
 def test_a_cache_that_cannot_be_used_costs_one_warning(compiler, monkeypatch):
@@ -203,6 +249,18 @@ def test_a_pack_serves_where_nothing_may_be_compiled(compiler, monkeypatch):
     monkeypatch.setenv("TDM_HIP_COMPILER", "/absent")
     assert exact() == ""
     assert exact("--activation", "relu").count(STANDS_IN) == 1
+
+
+def test_a_pack_that_is_filled_again_holds_only_the_new_compilers_kernels(compiler, memory):
+    tdm("compile", "--out", "pack", *SHAPE)
+    tdm("compile", "--out", "pack", *SHAPE, "--out-type", "f32")
+    before = set(Path("pack").iterdir())
+    newer = os.environ | {"TDM_HIP_COMPILER": str(Compiler(Path.cwd(), memory, "2").path)}
+    tdm("compile", "--out", "pack", *SHAPE, env=newer)
+    keys = [entry.name[:32] for entry in Path("pack").glob("*.kernel")]
+    assert len(keys) == len(set(keys)) == 3 and set(Path("pack").iterdir()) != before
+    named = {entry.read_text() for entry in Path("pack").glob("*.kernel")}
+    assert named == {module.stem for module in Path("pack").glob("*.so")}
 
 
 @pytest.mark.parametrize(

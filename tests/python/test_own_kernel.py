@@ -148,6 +148,55 @@ def test_a_changed_file_is_not_mixed_with_the_old_one(device, tmp_path):
         tdm.gemm(a, a, epilogue=kernels.negates())
 
 
+def test_a_changed_header_is_noticed_wherever_the_compiler_finds_it(device, tmp_path, monkeypatch):
+    headers = ["own/beside.h", "by flag/quoted.h", "by_variable/angled.h", "by flag/nested.h"]
+    files = {
+        **{name: f"constexpr int {Path(name).stem} = 0;" for name in headers},
+        "forced.h": "#include <nested.h>",
+        "by flag/tdm/math.hpp": "#error another release of tdm",
+        "own/digits.hip": """
+            #include "beside.h"
+            #include "quoted.h"
+            #include <angled.h>
+            TDM_KERNEL void sum(int* out) {
+              if (tdm::thread_id() == 0) *out = beside + quoted + angled + nested;
+            }
+            void digits(int* out, tdm::stream_t stream) {
+              tdm::launch(sum, {.grid = 1, .stream = stream}, out);
+            }
+            TDM_EXPORT(digits, out);""",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    for variable in ("TDM_HIP_FLAGS", "TDM_CUDA_FLAGS"):
+        monkeypatch.setenv(variable, f'"-I{tmp_path}/by flag" -include {tmp_path}/forced.h')
+    monkeypatch.setenv("CPATH", f"/absent:{tmp_path}/by_variable")
+
+    out, results = torch.ones(1, dtype=torch.int32, device=device), []
+    for place, name in enumerate(headers):
+        (tmp_path / name).write_text(f"constexpr int {Path(name).stem} = {10**place};")
+        tdm.compile(tmp_path / "own/digits.hip").digits(out)
+        results.append(out.item())
+    assert results == [1, 11, 111, 1111]
+
+
+def test_an_epilogue_that_could_not_be_compiled_is_tried_again(device, tmp_path, monkeypatch):
+    (tmp_path / "doubles.hip").write_text("""
+        #include "tdm/gemm/epilogue/epilogue.hpp"
+        struct doubles {
+          TDM_DEVICE float operator()(float sum, int, int) const { return 2 * sum; }
+        };
+        TDM_EXPORT_EPILOGUE(doubles);""")
+    monkeypatch.setenv("TDM_CACHE_DIR", str(tmp_path / "cache"))
+    doubles, a = tdm.compile(tmp_path / "doubles.hip").doubles(), integers(8, 8, device=device)
+    monkeypatch.setenv("TDM_COMPILE", "0")
+    with pytest.raises(ValueError, match="TDM_COMPILE=0 forbids compiling"):
+        tdm.gemm(a, a, epilogue=doubles)
+    monkeypatch.delenv("TDM_COMPILE")
+    assert torch.equal(tdm.gemm(a, a, epilogue=doubles).float(), 2 * a.float() @ a.float().T)
+
+
 @pytest.mark.parametrize("weights", [None, "mxfp4"])
 def test_an_epilogue_with_members(kernels, device, weights):
     a, b = integers(5, 64, device=device), integers(24, 64, device=device)
