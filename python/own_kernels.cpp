@@ -159,9 +159,9 @@ void own_file::require_unchanged() const {
 }
 
 gemm::detail::user_epilogue own_export::as_epilogue() const {
-  file.require_unchanged();
   return {"#define TDM_DETAIL_ONLY_EPILOGUES\n" + file.source().prologue, file.source().file,
-          entry->name, reinterpret_cast<std::uintptr_t>(entry)};
+          entry->name, reinterpret_cast<std::uintptr_t>(entry),
+          [this] { file.require_unchanged(); }};
 }
 
 own_arguments::own_arguments(const own_export& callee, const nb::tuple& given, call_memory& memory,

@@ -31,6 +31,7 @@ struct own_export {
   const detail::exports::entry* entry;
   std::vector<std::string> names;  ///< Of the parameters that Python gives.
 
+  /// The result refers to this object.
   [[nodiscard]] gemm::detail::user_epilogue as_epilogue() const;
 };
 

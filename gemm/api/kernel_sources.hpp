@@ -1,6 +1,8 @@
 // Which kernels a plan or a call needs, and their source text. None of this needs a device.
 #pragma once
 
+#include <functional>
+
 #include "gemm/compile/source.hpp"
 #include "tdm/gemm/detail/kernel_spec.hpp"
 
@@ -14,6 +16,8 @@ struct user_epilogue {
   /// Identifies this epilogue among all in the process, including an earlier version of the same
   /// file. Not 0.
   std::uint64_t number;
+  /// Throws if the file is no longer the one that the functor's value was made from.
+  std::function<void()> require_unchanged;
 };
 
 /// One instantiation of `kernel`. The source gives the address of a `compiled_kernel`.

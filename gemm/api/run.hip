@@ -74,6 +74,8 @@ class kernel_table {
     const compile::architecture architecture = current_architecture();
     const std::vector<compile::outcome> outcomes =
         compile::obtain(sources, architecture, {.may_compile = may_compile});
+    // This comes after the compiler, since the file may have been saved while that ran.
+    if (epilogue != nullptr) epilogue->require_unchanged();
     for (std::size_t i = 0; i < wanted.size(); ++i) {
       // Nothing stands in for a user's epilogue. Its failure is not kept, so the next call retries.
       if (epilogue != nullptr && !outcomes[i].found) {

@@ -141,11 +141,15 @@ def test_a_compile_error_is_short_and_has_the_line(simulator, tmp_path, text, me
 def test_a_changed_file_is_not_mixed_with_the_old_one(device, tmp_path):
     copy = tmp_path / "own_kernels.hip"
     copy.write_text((HERE / "own_kernels.hip").read_text())
-    kernels = tdm.compile(copy, TYPE=torch.bfloat16, OFFSET=-2, LABEL=LABEL)
-    copy.write_text(copy.read_text().replace("-sum", "sum"))
+    # With definitions of its own, the copy shares no loaded kernel with the other tests.
+    negates = tdm.compile(copy, COPY=1).negates()
     a = integers(8, 8, device=device)
+    out = tdm.gemm(a, a, epilogue=negates).zero_()
+    copy.write_text(copy.read_text().replace("-sum", "sum"))
+    tdm.gemm(a, a, out=out, epilogue=negates)
+    assert torch.equal(out.float(), -a.float() @ a.float().T)
     with pytest.raises(ValueError, match=r"has changed since tdm\.compile"):
-        tdm.gemm(a, a, epilogue=kernels.negates())
+        tdm.gemm(a, a, epilogue=negates, out_dtype=torch.float32)
 
 
 def test_a_changed_header_is_noticed_wherever_the_compiler_finds_it(device, tmp_path, monkeypatch):
