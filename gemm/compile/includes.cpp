@@ -65,9 +65,10 @@ class include_walk {
       const std::size_t hash = line.find('#');
       if (hash == std::string::npos) continue;
       const std::string_view directive = io::trimmed(std::string_view(line).substr(hash + 1));
-      if (!directive.starts_with("include")) continue;
-      const std::string_view operand =
-          io::trimmed(directive.substr(directive.starts_with("include_next") ? 12 : 7));
+      const std::string_view word =
+          directive.substr(0, directive.find_first_not_of("abcdefghijklmnopqrstuvwxyz_"));
+      if (word != "include" && word != "include_next" && word != "embed") continue;
+      const std::string_view operand = io::trimmed(directive.substr(word.size()));
       if (operand.starts_with('"') || operand.starts_with('<')) {
         const fs::path name = operand.substr(1, operand.find_first_of("\">", 1) - 1);
         if (operand.starts_with('"') || name.is_absolute())
