@@ -75,8 +75,8 @@ class include_walk {
           add_if_present(file.parent_path() / name);
         for (const fs::path& folder : folders_) add_if_present(folder / name);
       } else if (io::trimmed(line).starts_with('#')) {
-        // A macro names the file, so nothing tells when it changes. No later process may reuse
-        // this.
+        // A macro names the file, so we cannot tell when it changes. A random number in the key
+        // keeps any later process from reusing the kernel.
         static const std::string once = std::to_string(std::random_device()());
         digests_ += once;
       }

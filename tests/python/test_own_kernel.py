@@ -185,6 +185,28 @@ def test_a_changed_header_is_noticed_wherever_the_compiler_finds_it(device, tmp_
     assert results == [1, 11, 111, 1111]
 
 
+def test_a_changed_embedded_file_is_noticed(device, tmp_path):
+    if device == "cuda":
+        pytest.skip("nvcc has no #embed")
+    (tmp_path / "table.hip").write_text("""
+        #pragma clang diagnostic ignored "-Wc23-extensions"
+        TDM_KERNEL void copy(int* out) {
+          constexpr unsigned char table[] = {
+            #embed "table.bin"
+          };
+          if (tdm::thread_id() == 0) *out = table[0];
+        }
+        void first_byte(int* out, tdm::stream_t stream) {
+          tdm::launch(copy, {.grid = 1, .stream = stream}, out);
+        }
+        TDM_EXPORT(first_byte, out);""")
+    out = torch.zeros(1, dtype=torch.int32)
+    for byte in (7, 200):
+        (tmp_path / "table.bin").write_bytes(bytes([byte]))
+        tdm.compile(tmp_path / "table.hip").first_byte(out)
+        assert out.item() == byte
+
+
 def test_an_epilogue_that_could_not_be_compiled_is_tried_again(device, tmp_path, monkeypatch):
     (tmp_path / "doubles.hip").write_text("""
         #include "tdm/gemm/epilogue/epilogue.hpp"
