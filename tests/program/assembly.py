@@ -1,18 +1,14 @@
 """Runs a few lines of gfx1250 assembly on the simulator, through `tdm.sim`."""
 
-import os
 import sys
 from pathlib import Path
 
 import numpy as np
-import pytest
-from conftest import BUILD, TOOLS, run
+from conftest import BUILD, TOOLS, require_python_module, run
 
+require_python_module()
 sys.path.insert(0, str(BUILD / "python"))
-if TOOLS["sanitize"] and "LD_PRELOAD" not in os.environ:
-    pytest.skip("Python has not preloaded the sanitizer's runtime", allow_module_level=True)
-pytest.importorskip("tdm._native", reason="built without TDM_BUILD_PYTHON")
-import tdm
+import tdm  # noqa: E402
 
 REGISTERS = 48
 LANE = np.arange(32)

@@ -34,6 +34,14 @@ def run(*command, status=0, **options):
     return done
 
 
+def require_python_module():
+    """Skips the test, or the whole file, where Python cannot load this build's `tdm` module."""
+    if not any((BUILD / "python/tdm").glob("_native*.so")):
+        pytest.skip("built without TDM_BUILD_PYTHON", allow_module_level=True)
+    if TOOLS["sanitize"] and "LD_PRELOAD" not in os.environ:
+        pytest.skip("Python has not preloaded the sanitizer's runtime", allow_module_level=True)
+
+
 @pytest.fixture
 def only_the_installed_pack(monkeypatch):
     """For tests of what surrounds the kernels, which would otherwise compile dozens of them."""

@@ -6,12 +6,12 @@ import sys
 import ml_dtypes
 import numpy as np
 import pytest
-from conftest import BUILD, run
+from conftest import BUILD, require_python_module, run
 from formulas import epilogue
 
+require_python_module()
 sys.path.insert(0, str(BUILD / "python"))
-pytest.importorskip("tdm._native", reason="built without TDM_BUILD_PYTHON")
-import tdm
+import tdm  # noqa: E402
 
 RANDOM = np.random.default_rng(2)
 BF16 = ml_dtypes.bfloat16

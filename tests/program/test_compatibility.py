@@ -21,6 +21,7 @@ from conftest import (
     ROOT,
     TOOLS,
     example,
+    require_python_module,
     run,
     tdm,
     tdm_json,
@@ -96,8 +97,8 @@ def test_a_c_program(released, header):
     assert b"libtdm_gemm_gfx1250.so.1\0" in Path("caller").read_bytes()
 
 
-@pytest.mark.skipif(not (BUILD / "python").exists(), reason="built without TDM_BUILD_PYTHON")
 def test_python_callers(released):
+    require_python_module()
     every_keyword = """
 out = np.zeros((16, 64), "f4")
 tdm.gemm(x, weight, None, out, out_dtype="f4", split_k=2, reduce="workspace", batch_invariant=True,

@@ -4,7 +4,7 @@ import re
 import sys
 
 import pytest
-from conftest import BUILD, ROOT, example, run, tdm
+from conftest import BUILD, ROOT, example, require_python_module, run, tdm
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -25,9 +25,9 @@ def test_cpp_is_quoted_from_built_sources():
     assert [code for code in blocks("cpp") if not any(squeezed(code) in s for s in built)] == []
 
 
-@pytest.mark.skipif(not (BUILD / "python").exists(), reason="built without TDM_BUILD_PYTHON")
 @pytest.mark.parametrize("code", blocks("python"), ids=range(len(blocks("python"))))
 def test_python_runs(code):
+    require_python_module()
     run(sys.executable, "-B", "-c", code, cwd=BUILD / "python")
 
 

@@ -10,7 +10,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import BUILD, CLANG, OWN_PACK, ROOT, refusal, run, tdm, tdm_json
+from conftest import (
+    BUILD,
+    CLANG,
+    OWN_PACK,
+    ROOT,
+    refusal,
+    require_python_module,
+    run,
+    tdm,
+    tdm_json,
+)
 
 SHAPE = "--shape", "8x32x256", "--split-k", "1", "--kernel", "16x32x256"
 GEMM = "gemm", "--device", "sim", "--integers", *SHAPE
@@ -181,8 +191,7 @@ def test_headers_that_change_under_a_process_give_no_kernel(compiler, moved):
 
 
 def test_ctrl_c_does_not_cost_python_its_kernel(compiler):
-    if not any((BUILD / "python/tdm").glob("_native*.so")):
-        pytest.skip("built without TDM_BUILD_PYTHON")
+    require_python_module()
     # A terminal signals the whole process group, which Python leads here.
     Path("meanwhile").write_text("kill -INT -$TDM_PARENT_PID")
     script = """
